@@ -8,20 +8,36 @@ if TYPE_CHECKING:
     from harness.cli.main import main as main
     from harness.errors import HarnessError as HarnessError
     from harness.files import write_atomically as write_atomically
+    from harness.host.checks import Check as Check
+    from harness.host.checks import Finding as Finding
+    from harness.host.context import PluginContext as PluginContext
+    from harness.host.hooks import hookimpl as hookimpl
+    from harness.host.host import Host as Host
+    from harness.host.lifetime import open_host as open_host
+    from harness.host.tools import Progress as Progress
+    from harness.host.tools import Prompt as Prompt
+    from harness.host.tools import PromptArgument as PromptArgument
+    from harness.host.tools import Tool as Tool
+    from harness.host.tools import ToolResult as ToolResult
     from harness.llm.answer import Answer as Answer
+    from harness.llm.attachments import readable_by as readable_by
     from harness.llm.blocks import BlockWriter as BlockWriter
     from harness.llm.chunks import BlockEnd as BlockEnd
     from harness.llm.chunks import BlockStart as BlockStart
     from harness.llm.chunks import Chunk as Chunk
     from harness.llm.chunks import Finish as Finish
+    from harness.llm.chunks import Note as Note
+    from harness.llm.chunks import ReasoningDelta as ReasoningDelta
     from harness.llm.chunks import TextDelta as TextDelta
     from harness.llm.chunks import ToolCallDelta as ToolCallDelta
     from harness.llm.chunks import Usage as Usage
+    from harness.llm.effort import nearest_effort as nearest_effort
     from harness.llm.errors import ErrorCode as ErrorCode
     from harness.llm.errors import RouteError as RouteError
     from harness.llm.request import Attachment as Attachment
     from harness.llm.request import Block as Block
     from harness.llm.request import Message as Message
+    from harness.llm.request import Reasoning as Reasoning
     from harness.llm.request import Request as Request
     from harness.llm.request import Text as Text
     from harness.llm.request import ToolCall as ToolCall
@@ -34,17 +50,6 @@ if TYPE_CHECKING:
     from harness.llm.schema import schema_violation as schema_violation
     from harness.llm.wire import usage_json as usage_json
     from harness.masking import mask_urls as mask_urls
-    from harness.plugins.checks import Check as Check
-    from harness.plugins.checks import Finding as Finding
-    from harness.plugins.context import PluginContext as PluginContext
-    from harness.plugins.hooks import hookimpl as hookimpl
-    from harness.plugins.host import Host as Host
-    from harness.plugins.lifetime import open_host as open_host
-    from harness.plugins.tools import Progress as Progress
-    from harness.plugins.tools import Prompt as Prompt
-    from harness.plugins.tools import PromptArgument as PromptArgument
-    from harness.plugins.tools import Tool as Tool
-    from harness.plugins.tools import ToolResult as ToolResult
     from harness.profiles.packages import python_command as python_command
 
 __version__ = "0.1.0"
@@ -54,20 +59,22 @@ _EXPORTS = {
     "errors": "HarnessError",
     "files": "write_atomically",
     "llm.answer": "Answer",
+    "llm.attachments": "readable_by",
     "llm.blocks": "BlockWriter",
-    "llm.chunks": "BlockEnd BlockStart Chunk Finish TextDelta ToolCallDelta Usage",
+    "llm.chunks": "BlockEnd BlockStart Chunk Finish Note ReasoningDelta TextDelta ToolCallDelta Usage",
+    "llm.effort": "nearest_effort",
     "llm.errors": "ErrorCode RouteError",
-    "llm.request": "Attachment Block Message Request Text ToolCall ToolChoice ToolSpec",
+    "llm.request": "Attachment Block Message Reasoning Request Text ToolCall ToolChoice ToolSpec",
     "llm.route": "Model Quota Route",
     "llm.schema": "check_schema schema_violation",
     "llm.wire": "usage_json",
     "masking": "mask_urls",
-    "plugins.checks": "Check Finding",
-    "plugins.context": "PluginContext",
-    "plugins.hooks": "hookimpl",
-    "plugins.host": "Host",
-    "plugins.lifetime": "open_host",
-    "plugins.tools": "Progress Prompt PromptArgument Tool ToolResult",
+    "host.checks": "Check Finding",
+    "host.context": "PluginContext",
+    "host.hooks": "hookimpl",
+    "host.host": "Host",
+    "host.lifetime": "open_host",
+    "host.tools": "Progress Prompt PromptArgument Tool ToolResult",
     "profiles.packages": "python_command",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

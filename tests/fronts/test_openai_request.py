@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import Attachment, Message, Text, ToolCall, ToolChoice
-from harness.serve.openai.errors import ApiError
-from harness.serve.openai.request import read_request
+from harness.builtins.gateway.errors import ApiError
+from harness.builtins.openai_chat.request import read_request
 
 HI = {"role": "user", "content": "hi"}
 

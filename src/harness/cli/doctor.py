@@ -11,8 +11,8 @@ from dataclasses import asdict
 from harness import __version__
 from harness.cli.running import run_with_host
 from harness.errors import HarnessError
-from harness.plugins.checks import Finding
-from harness.plugins.host import Host
+from harness.host.checks import Finding
+from harness.host.host import Host
 
 _CHECK_CONFIG = "`harness config check` shows each problem with its line and its fix."
 
@@ -51,7 +51,7 @@ class _Report:
 
 def run(args: argparse.Namespace) -> int:
     if not args.verbose:
-        logging.getLogger("harness.plugins").setLevel(logging.ERROR)  # the report says the same
+        logging.getLogger("harness.host").setLevel(logging.ERROR)  # the report says the same
     report = _Report(args.json)
     system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
     report.add("harness", Finding("version", "ok", f"{__version__} on {system}"))

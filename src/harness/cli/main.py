@@ -36,6 +36,12 @@ COMMANDS = {
 }
 
 
+def _module(command: str) -> str:
+    moved = {name: f"terminal.{name}" for name in ("ask", "chat", "models", "quota")}
+    moved |= {"mcp": "mcp.command", "serve": "gateway.serve", "connect": "dsh.command"}
+    return f"harness.builtins.{moved[command]}" if command in moved else f"harness.cli.{command}"
+
+
 class _Patch(argparse.Action):
     """Gathers `--patch` from every level in order; a subcommand's namespace would replace a list."""
 
@@ -80,7 +86,7 @@ class _Parser(argparse.ArgumentParser):
 
     def load_command(self) -> None:
         if self._command:
-            module = import_module(f"harness.cli.{self._command}")
+            module = import_module(_module(self._command))
             self._command = ""
             module.configure(self)
 
@@ -135,7 +141,7 @@ def _run(argv: Sequence[str] | None) -> int:
     from harness.profiles.profile import Selection
 
     args.selection = Selection.of(args.profile, patches)
-    status: int = import_module(f"harness.cli.{args.command or 'dump'}").run(args)
+    status: int = import_module(_module(args.command or "dump")).run(args)
     sys.stdout.flush()
     return status
 

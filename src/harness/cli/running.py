@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
+from harness.host.host import Host
+from harness.host.lifetime import open_host
 from harness.masking import mask_urls
-from harness.plugins.host import Host
-from harness.plugins.lifetime import open_host
 
 
 class _StderrHandler(logging.Handler):

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness.llm.chunks import BlockEnd, Chunk, Finish, Usage
-from harness.llm.request import Message, ToolCall
+from harness.llm.request import Message, Reasoning, ToolCall
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """A whole answer: the message, its tokens, and how it ended."""
+
     #: Append this to the history to go on with the conversation.
     message: Message
     usage: Usage
@@ -27,6 +29,10 @@ class Answer:
     @property
     def text(self) -> str:
         return self.message.text
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(block.text for block in self.message.content if isinstance(block, Reasoning))
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:

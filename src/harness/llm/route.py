@@ -11,6 +11,8 @@ from harness.llm.request import Request
 
 @dataclass(frozen=True, slots=True)
 class Model:
+    """One model of a route, and what it can take."""
+
     id: str
     label: str
     context_window: int | None = None
@@ -20,6 +22,15 @@ class Model:
     #: Set where the route takes less than `context_window` in one conversation: the window that a
     #: client which compacts its history should plan with.
     compact_within: int | None = None
+    #: What it reads, of `text`, `image` and `file` (a PDF). Empty where the route does not know.
+    inputs: tuple[str, ...] = ()
+    #: Models of one route with the same group share an allowance. Empty for one that shares none.
+    quota_group: str = ""
+
+    @property
+    def window(self) -> int | None:
+        """The tokens that a caller should plan with."""
+        return self.compact_within or self.context_window
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +45,7 @@ class Quota:
 
 
 class Route(ABC):
-    """A route must give `stream` and `models`. Building one does no I/O."""
+    """A provider of models. A subclass must give `stream` and `models`. Building one does no I/O."""
 
     #: What users type before the slash of `ROUTE/MODEL`.
     name: str
@@ -66,6 +77,14 @@ class Route(ABC):
     async def quota(self) -> Sequence[Quota] | None:
         """What is left to spend, or None for a route that reports no such thing."""
         return None
+
+    def account(self) -> str:
+        """Text that changes when the sign-in does, found without waiting. It holds no secret and no name."""
+        return ""
+
+    async def usage_rule(self) -> str:
+        """A rule of the provider's that the user must know before another agent drives this route."""
+        return ""
 
     def prepare(self, request: Request) -> None:  # noqa: B027 - optional
         """A hint that a request with these settings is about to come. Never waits and never fails."""

@@ -2,15 +2,26 @@
 
 from typing import Any
 
-from harness.llm.chunks import BlockEnd, BlockStart, Chunk, Finish, TextDelta, ToolCallDelta, Usage
+from harness.llm.chunks import (
+    BlockEnd,
+    BlockStart,
+    Chunk,
+    Finish,
+    ReasoningDelta,
+    TextDelta,
+    ToolCallDelta,
+    Usage,
+)
 from harness.llm.errors import RouteError
-from harness.llm.request import Text, ToolCall
+from harness.llm.request import Reasoning, Text, ToolCall
 
 
 def chunk_json(chunk: Chunk) -> dict[str, Any]:
     match chunk:
         case TextDelta(index, text):
             return {"type": "text-delta", "index": index, "text": text}
+        case ReasoningDelta(index, text):
+            return {"type": "reasoning-delta", "index": index, "text": text}
         case BlockStart(index, kind):
             return {"type": "block-start", "index": index, "blockType": kind}
         case ToolCallDelta(index, call_id, name, arguments):
@@ -39,7 +50,9 @@ def error_json(error: RouteError, retry_key: str = "retryAfterMs") -> dict[str, 
     return {"code": error.code.value, "message": error.message, **retry}
 
 
-def _block_json(block: Text | ToolCall) -> dict[str, Any]:
+def _block_json(block: Text | Reasoning | ToolCall) -> dict[str, Any]:
+    if isinstance(block, Reasoning):
+        return {"type": "reasoning", "text": block.text}
     if isinstance(block, Text):
         return {"type": "text", "text": block.text}
     return {"type": "tool-call", "id": block.id, "name": block.name, "arguments": block.arguments}

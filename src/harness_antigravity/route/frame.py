@@ -45,7 +45,7 @@ def body(message: Message) -> str:
     parts = [
         block.text if isinstance(block, Text) else _placeholder(block)
         for block in message.content
-        if not isinstance(block, ToolCall)
+        if isinstance(block, Text | Attachment)
     ]
     return ("" if message.role == "assistant" else "\n").join(parts)
 

@@ -81,6 +81,6 @@ class Trial:
 def start_trial(scratch: Path) -> Iterator[Trial]:
     """Start it early: its own imports then pass while uv works."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    command = python_command("harness.plugins.trial", str(folder))
+    command = python_command("harness.host.trial", str(folder))
     with open(folder / "log", "wb") as log, child(command, stdin=subprocess.PIPE, stdout=log) as process:
         yield Trial(folder, process)

@@ -1,0 +1,1 @@
+"""The plugins of the base bundle. Each imports only what `harness` exports, as any other plugin does."""

@@ -1,0 +1,1 @@
+"""The HTTP server that offers the endpoints on loopback."""

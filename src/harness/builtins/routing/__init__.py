@@ -1,0 +1,1 @@
+"""The rows that decide which route and model answer a call."""

@@ -1,0 +1,1 @@
+"""The terminal commands: `ask`, `chat`, `models` and `quota`."""

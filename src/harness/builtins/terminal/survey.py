@@ -1,0 +1,19 @@
+"""Asking every route the same question, for `models` and `quota`."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from harness.errors import describe
+from harness.host.host import Host
+from harness.llm.route import Route
+
+T = TypeVar("T")
+
+
+async def survey(host: Host, question: Callable[[Route], Awaitable[T]]) -> tuple[dict[str, T], int]:
+    """The answers by route name, and the exit status. A route that fails is reported; the others count."""
+    answers, failures = await host.survey(question)
+    for name, error in failures.items():
+        print(f"error: {name}: {describe(error)}", file=sys.stderr)
+    return answers, int(bool(failures))

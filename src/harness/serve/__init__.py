@@ -1,1 +1,0 @@
-"""Front ends. Each only translates its protocol to the host and back."""

@@ -1,1 +1,0 @@
-"""The routes behind OpenAI's Chat Completions protocol."""
