@@ -28,11 +28,11 @@ def page():
         for file in ROOT.glob(pattern)
     }
     rows = (row for file in patches for patch in read_file(file) for row in patch.get("insert", ()))
-    return "\n".join([HEAD, *(section(row, files[row["name"]]) for row in rows if row["name"] in files)])
+    schemas = ((row, Schema(json.loads(files[row["name"]].read_bytes()))) for row in rows)
+    return "\n".join([HEAD, *(section(row, schema) for row, schema in schemas if schema.keys(()))])
 
 
-def section(row, file):
-    schema = Schema(json.loads(file.read_bytes()))
+def section(row, schema):
     about = f"Plugin `{row['name']}`. {schema.root.get('description', '')}".strip()
     head = [f"## `{row['id']}`", "", about, "", "| Key | Values | Default | Meaning |", "|---|---|---|---|"]
     return "\n".join([*head, *table(schema, ()), ""])

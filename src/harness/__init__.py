@@ -5,15 +5,25 @@ Names load on first use, so that a command pays only for what it touches.
 
 TYPE_CHECKING = False  # `typing` costs a tenth of `--help`
 if TYPE_CHECKING:
+    from harness.cli.invocation import Invocation as Invocation
     from harness.cli.main import main as main
+    from harness.cli.running import on_signal as on_signal
     from harness.errors import HarnessError as HarnessError
+    from harness.errors import describe as describe
+    from harness.files import decode_text as decode_text
     from harness.files import write_atomically as write_atomically
     from harness.host.checks import Check as Check
     from harness.host.checks import Finding as Finding
+    from harness.host.commands import Command as Command
     from harness.host.context import PluginContext as PluginContext
+    from harness.host.endpoints import Endpoint as Endpoint
     from harness.host.hooks import hookimpl as hookimpl
     from harness.host.host import Host as Host
+    from harness.host.host import RouteRow as RouteRow
     from harness.host.lifetime import open_host as open_host
+    from harness.host.middleware import CallNext as CallNext
+    from harness.host.middleware import Middleware as Middleware
+    from harness.host.resolvers import Resolver as Resolver
     from harness.host.tools import Progress as Progress
     from harness.host.tools import Prompt as Prompt
     from harness.host.tools import PromptArgument as PromptArgument
@@ -48,16 +58,32 @@ if TYPE_CHECKING:
     from harness.llm.route import Route as Route
     from harness.llm.schema import check_schema as check_schema
     from harness.llm.schema import schema_violation as schema_violation
+    from harness.llm.wire import chunk_json as chunk_json
+    from harness.llm.wire import error_json as error_json
     from harness.llm.wire import usage_json as usage_json
     from harness.masking import mask_urls as mask_urls
     from harness.profiles.packages import python_command as python_command
+    from harness.stdio import Wire as Wire
+    from harness.stdio import read_lines as read_lines
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "cli.invocation": "Invocation",
     "cli.main": "main",
-    "errors": "HarnessError",
-    "files": "write_atomically",
+    "cli.running": "on_signal",
+    "errors": "HarnessError describe",
+    "files": "decode_text write_atomically",
+    "host.checks": "Check Finding",
+    "host.commands": "Command",
+    "host.context": "PluginContext",
+    "host.endpoints": "Endpoint",
+    "host.hooks": "hookimpl",
+    "host.host": "Host RouteRow",
+    "host.lifetime": "open_host",
+    "host.middleware": "CallNext Middleware",
+    "host.resolvers": "Resolver",
+    "host.tools": "Progress Prompt PromptArgument Tool ToolResult",
     "llm.answer": "Answer",
     "llm.attachments": "readable_by",
     "llm.blocks": "BlockWriter",
@@ -67,15 +93,10 @@ _EXPORTS = {
     "llm.request": "Attachment Block Message Reasoning Request Text ToolCall ToolChoice ToolSpec",
     "llm.route": "Model Quota Route",
     "llm.schema": "check_schema schema_violation",
-    "llm.wire": "usage_json",
+    "llm.wire": "chunk_json error_json usage_json",
     "masking": "mask_urls",
-    "host.checks": "Check Finding",
-    "host.context": "PluginContext",
-    "host.hooks": "hookimpl",
-    "host.host": "Host",
-    "host.lifetime": "open_host",
-    "host.tools": "Progress Prompt PromptArgument Tool ToolResult",
     "profiles.packages": "python_command",
+    "stdio": "Wire read_lines",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

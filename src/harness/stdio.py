@@ -8,6 +8,7 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TextIO
 
 
 async def read_lines(descriptor: int) -> AsyncIterator[bytes]:
@@ -30,16 +31,17 @@ async def read_lines(descriptor: int) -> AsyncIterator[bytes]:
 
 @dataclass(frozen=True, slots=True)
 class Wire:
+    """The two descriptors of a protocol that runs on stdio."""
+
     incoming: int
     outgoing: int
 
     @classmethod
-    def claim(cls) -> "Wire":
-        """Keep both streams for the protocol. All other code reads nothing there, and writes to stderr."""
-        wire = cls(os.dup(0), os.dup(1))
+    def claim(cls, stdout: TextIO) -> "Wire":
+        """Keep stdin, and an invocation's stdout, for the protocol. All other code reads nothing."""
+        wire = cls(os.dup(0), os.dup(stdout.fileno()))
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
-        os.dup2(2, 1)
         return wire
 
     def write(self, data: bytes) -> None:

@@ -17,9 +17,18 @@ from dataclasses import replace
 import pytest
 
 from harness.llm.answer import Answer
-from harness.llm.chunks import BlockEnd, BlockStart, Chunk, Finish, TextDelta, ToolCallDelta, Usage
+from harness.llm.chunks import (
+    BlockEnd,
+    BlockStart,
+    Chunk,
+    Finish,
+    ReasoningDelta,
+    TextDelta,
+    ToolCallDelta,
+    Usage,
+)
 from harness.llm.errors import ErrorCode, RouteError
-from harness.llm.request import Message, Request, Text
+from harness.llm.request import Message, Request, Text, ToolCall
 from harness.llm.route import Route
 from harness.llm.schema import schema_violation
 
@@ -60,12 +69,13 @@ def _check_blocks(chunks: Sequence[Chunk]) -> list[int]:
             assert chunk.index == len(kinds), "blocks are numbered from 0, in the order that they start"
             kinds.append(chunk.kind)
             pieces[chunk.index] = []
-        elif isinstance(chunk, TextDelta | ToolCallDelta | BlockEnd):
+        elif isinstance(chunk, TextDelta | ReasoningDelta | ToolCallDelta | BlockEnd):
             assert chunk.index in pieces, f"{chunk} belongs to no open block"
             part = chunk.block if isinstance(chunk, BlockEnd) else chunk
-            kind, content = (
-                ("text", part.text) if isinstance(part, Text | TextDelta) else ("tool-call", part.arguments)
-            )
+            if isinstance(part, ToolCall | ToolCallDelta):
+                kind, content = "tool-call", part.arguments
+            else:
+                kind, content = "text" if isinstance(part, Text | TextDelta) else "reasoning", part.text
             assert kind == kinds[chunk.index], f"{chunk} lies in a block of another kind"
             if isinstance(chunk, BlockEnd):
                 assert content == "".join(pieces.pop(chunk.index)), "a block must equal its deltas, joined"

@@ -4,7 +4,9 @@ import subprocess
 
 import pytest
 
-from harness.cli.main import COMMANDS
+from harness.core_commands import CORE_COMMANDS
+
+COMMANDS = [*CORE_COMMANDS, "ask", "chat", "models", "quota", "mcp", "serve", "connect"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -36,6 +38,7 @@ def test_patches_before_and_after_the_command_apply_in_order(user):
 
 
 def test_help_imports_no_library(user):
+    user.run("--help")  # The first one composes the profile, to find its commands.
     imports = user.run("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "argparse" in imports
     assert not [name for name in ("asyncio", "pluggy", "ruamel", "jsonschema", "rich") if name in imports]

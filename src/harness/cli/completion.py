@@ -1,6 +1,7 @@
 """`harness completion SHELL`, and the values that the shell is then offered."""
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     print(argcomplete.shellcode(["harness"], use_defaults=False, shell=args.shell))
     return 0
+
+
+def typed_words() -> list[str]:
+    """The whole words before the cursor, without the program's name and an option that lacks its value."""
+    line, point = os.environ["COMP_LINE"], int(os.environ["COMP_POINT"])
+    words: list[str] = argcomplete.split_line(line, point)[3][1:]
+    return words[:-1] if words[-1:] in (["--profile"], ["--patch"]) else words
 
 
 def complete(parser: argparse.ArgumentParser, patches: list[str]) -> None:

@@ -7,9 +7,11 @@ import platform
 import sys
 import textwrap
 from dataclasses import asdict
+from functools import partial
+from typing import TextIO
 
 from harness import __version__
-from harness.cli.running import run_with_host
+from harness.cli.running import reserved_stdout, run_with_host
 from harness.errors import HarnessError
 from harness.host.checks import Finding
 from harness.host.host import Host
@@ -23,7 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 class _Report:
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, as_json: bool, stdout: TextIO) -> None:
+        self._print = partial(print, file=stdout, flush=True)
         self._as_json = as_json
         self._entries: list[dict[str, str]] = []
 
@@ -35,24 +38,28 @@ class _Report:
         finding = finding.shareable()
         if not self._as_json:
             if not self._entries or self._entries[-1]["row"] != row:
-                print(row)
+                self._print(row)
             text = f"{finding.detail}\nfix: {finding.fix}" if finding.fix else finding.detail
             first, _, rest = text.partition("\n")
-            print(f"  {finding.status:<8} {finding.name}: {first}", flush=True)
+            self._print(f"  {finding.status:<8} {finding.name}: {first}")
             if rest:
-                print(textwrap.indent(rest, " " * 11), flush=True)
+                self._print(textwrap.indent(rest, " " * 11))
         self._entries.append({"row": row, **asdict(finding)})
 
     def close(self) -> int:
         if self._as_json:
-            print(json.dumps(self._entries, ensure_ascii=False, indent=2))
+            self._print(json.dumps(self._entries, ensure_ascii=False, indent=2))
         return int(self.failed)
 
 
 def run(args: argparse.Namespace) -> int:
+    with reserved_stdout(restore=True) as stdout:
+        return _run(args, _Report(args.json, stdout))
+
+
+def _run(args: argparse.Namespace, report: _Report) -> int:
     if not args.verbose:
         logging.getLogger("harness.host").setLevel(logging.ERROR)  # the report says the same
-    report = _Report(args.json)
     system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
     report.add("harness", Finding("version", "ok", f"{__version__} on {system}"))
     try:
@@ -64,21 +71,17 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _examine(host: Host, report: _Report, live: bool) -> int:
+    failures = host.mount_all()
     profile, routes, tools = host.profile, host.routes, host.tools
     summary = f"profile {profile.name}, rows: {len(profile.rows)}, tools: {len(tools)}, routes: {len(routes)}"
     report.add("harness", Finding("config", "ok", summary))
     for warning in profile.warnings:
         report.add("harness", Finding("config", "warning", warning))
-    for failure in host.failures:
+    for failure in failures.values():
         fix = "Update its bundle with `harness plugin update`, or set `disabled: true` on the row."
         report.add("harness", Finding("plugin", "error", failure, fix))
-    if not routes and not host.failures:
+    if not routes and not failures:
         report.add("harness", Finding("routes", "warning", host.why_no_route()))
-    if routes:
-        try:
-            host.resolve("")
-        except HarnessError as error:
-            report.add("harness", Finding("default model", "error", str(error)))
     async for row, finding in host.findings():
         report.add(row, finding)
     if live and report.failed:

@@ -1,45 +1,29 @@
 """The command line: parse the arguments, then import the one command that was chosen.
 
-A command's module has `configure(parser)` and `run(args) -> int`; `args.selection` names the layers.
+A core command's module has `configure(parser)` and `run(args) -> int`; `args.selection` names the layers.
 """
 
 from __future__ import annotations
 
 import argparse
-import atexit
 import errno
-import gc
 import os
 import sys
 from importlib import import_module
 
+from harness.core_commands import CORE_COMMANDS
 from harness.errors import HarnessError
 
-TYPE_CHECKING = False  # `typing` costs a tenth of `--help`
+TYPE_CHECKING = False  # `typing` is slow to import, and `--version` needs none of it
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
-COMMANDS = {
-    "ask": "get one answer, streamed",
-    "chat": "hold a conversation in the terminal",
-    "models": "list every route's models",
-    "quota": "show the quota that is left",
-    "doctor": "find what is wrong, and how to fix it",
-    "config": "check, explain and edit the layers",
-    "plugin": "add, update, remove and roll back bundles",
-    "profile": "list, create and remove profiles",
-    "mcp": "serve the plugins' tools to an MCP client on stdio",
-    "serve": "serve the routes to OpenAI clients on loopback",
-    "connect": "put a route into DeepSeek Harness",
-    "completion": "print a shell's completion script",
-}
+    from harness.cli.plugin_commands import PluginCommandLine
 
+    Configure = Callable[[argparse.ArgumentParser], None]
 
-def _module(command: str) -> str:
-    moved = {name: f"terminal.{name}" for name in ("ask", "chat", "models", "quota")}
-    moved |= {"mcp": "mcp.command", "serve": "gateway.serve", "connect": "dsh.command"}
-    return f"harness.builtins.{moved[command]}" if command in moved else f"harness.cli.{command}"
+_DUMP_FORMATS = ("yaml", "json")
 
 
 class _Patch(argparse.Action):
@@ -52,10 +36,10 @@ class _Patch(argparse.Action):
 class _Parser(argparse.ArgumentParser):
     """Takes the common options at every level, and imports its command only when chosen."""
 
-    def __init__(self, *, patches: list[str], command: str = "", **options: Any) -> None:
+    def __init__(self, *, patches: list[str], configure: Configure | None = None, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
         self._patches = patches
-        self._command = command
+        self._configure = configure
         self.add_argument(
             "--profile",
             metavar="PROFILE",
@@ -84,18 +68,14 @@ class _Parser(argparse.ArgumentParser):
         options["parser_class"] = child
         return super().add_subparsers(**options)
 
-    def load_command(self) -> None:
-        if self._command:
-            module = import_module(_module(self._command))
-            self._command = ""
-            module.configure(self)
-
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        self.load_command()
+        if configure := self._configure:
+            self._configure = None
+            configure(self)
         return super().parse_known_args(args, namespace)
 
 
-def _build_parser(patches: list[str]) -> tuple[_Parser, list[_Parser]]:
+def _build_parser(patches: list[str], plugins: PluginCommandLine | None) -> _Parser:
     parser = _Parser(
         patches=patches,
         prog="harness",
@@ -107,22 +87,41 @@ def _build_parser(patches: list[str]) -> tuple[_Parser, list[_Parser]]:
     which.add_argument("--dump-config", action="store_true", help="print the rows of all layers")
     which.add_argument("--dump-default-config", action="store_true", help="print the bundles' rows alone")
     dump.add_argument("--no-defaults", action="store_true", help="leave out the schemas' defaults")
-    dump.add_argument("--format", dest="dump_format", choices=("yaml", "json"), help="default: yaml")
+    dump.add_argument("--format", dest="dump_format", choices=_DUMP_FORMATS, help="default: yaml")
     dump.add_argument("--show-secrets", action="store_true", help="do not mask keys and passwords")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
-    return parser, [
-        commands.add_parser(name, command=name, help=job, description=f"{job[0].upper()}{job[1:]}.")
-        for name, job in COMMANDS.items()
-    ]
+    offered = plugins.commands() if plugins else {}
+    for name, job in CORE_COMMANDS.items():
+        offered[name] = job, lambda parser, name=name: import_module(f"harness.cli.{name}").configure(parser)  # type: ignore[misc]
+    for name, (job, configure) in offered.items():
+        summary = f"{job[:1].upper()}{job[1:]}."
+        commands.add_parser(name, configure=configure, help=job.replace("%", "%%"), description=summary)
+    return parser
+
+
+def _plugin_commands(words: Sequence[str]) -> PluginCommandLine | None:
+    """The commands of the profile that these words select, unless they choose something of the core."""
+    patches: list[str] = []
+    early = _Parser(patches=patches, prog="harness", add_help=False)
+    options, rest = early.parse_known_args(words, argparse.Namespace(profile=None))
+    chosen = next((word for word in rest if not word.startswith("-") and word not in _DUMP_FORMATS), "")
+    wants_help = not rest or "-h" in rest or "--help" in rest
+    if chosen in CORE_COMMANDS or not (chosen or wants_help):
+        return None
+    from harness.cli.plugin_commands import PluginCommandLine
+
+    return PluginCommandLine(options.profile, patches, chosen)
 
 
 def _run(argv: Sequence[str] | None) -> int:
     patches: list[str] = []
-    parser, commands = _build_parser(patches)
     if "_ARGCOMPLETE" in os.environ:
-        for command in commands:
-            command.load_command()
-        import_module("harness.cli.completion").complete(parser, patches)
+        completion = import_module("harness.cli.completion")
+        completion.complete(_build_parser(patches, _plugin_commands(completion.typed_words())), patches)
+    plugins = _plugin_commands(sys.argv[1:] if argv is None else argv)
+    if plugins:
+        plugins.check_chosen()
+    parser = _build_parser(patches, plugins)
     args = parser.parse_args(argv, argparse.Namespace(profile=None, verbose=False))
     if args.version:
         print("harness", import_module("harness").__version__)
@@ -141,17 +140,15 @@ def _run(argv: Sequence[str] | None) -> int:
     from harness.profiles.profile import Selection
 
     args.selection = Selection.of(args.profile, patches)
-    status: int = import_module(_module(args.command or "dump")).run(args)
+    if plugins:
+        return plugins.run(args, restore_stdout=argv is not None)
+    status: int = import_module(f"harness.cli.{args.command or 'dump'}").run(args)
     sys.stdout.flush()
     return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `harness` command and return its exit status."""
-    # Imports make many objects that live to the end. Searching them for cycles, on the way and again at
-    # the exit, would take a fifth of a short command's time.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:

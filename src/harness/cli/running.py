@@ -1,15 +1,15 @@
-"""What the commands that mount plugins share: logging to stderr, signals, and the host's lifetime."""
+"""What the commands that mount plugins share: stdout, logging, signals, and the host's lifetime."""
 
 import argparse
 import asyncio
-import gc
 import logging
+import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TextIO
 
 from harness.host.host import Host
 from harness.host.lifetime import open_host
@@ -35,6 +35,25 @@ def on_signal(number: int, callback: Callable[[], object]) -> Iterator[None]:
         yield
     finally:
         signal.signal(number, previous)
+
+
+@contextmanager
+def reserved_stdout(*, restore: bool) -> Iterator[TextIO]:
+    """Give the real stdout, and send all else that is written to it, even by a child process, to stderr.
+
+    A program that is about to exit leaves it so, for the sake of threads and exit handlers.
+    """
+    with ExitStack() as stack:
+        stdout: TextIO = sys.stdout
+        if stdout is sys.__stdout__:
+            stdout.flush()
+            saved = os.dup(1)
+            stdout = stack.enter_context(open(saved, "w", encoding="utf-8", errors="backslashreplace"))
+            os.dup2(2, 1)
+            if restore:
+                stack.callback(os.dup2, saved, 1)
+        with redirect_stdout(sys.stderr):
+            yield stdout
 
 
 def run_with_host(
@@ -65,8 +84,6 @@ def run_with_host(
             for number in signals:
                 handlers.enter_context(on_signal(number, partial(stop, task, number)))
             async with open_host(profile, patches, overrides=overrides, long_lived=long_lived) as host:
-                if long_lived:
-                    _collect_as_a_server()
                 try:
                     return await work(host)
                 finally:
@@ -76,12 +93,6 @@ def run_with_host(
         return asyncio.run(main())
     except asyncio.CancelledError:
         return endings[0]
-
-
-def _collect_as_a_server() -> None:
-    """A short command hardly looks for garbage. A server must, but not among its imports, which never die."""
-    gc.freeze()
-    gc.set_threshold(2000)
 
 
 def _log_to_stderr(level: int) -> None:

@@ -1,1 +1,1 @@
-"""Hook specifications, mounting and live reload."""
+"""The plugin host: hooks, mounting, live reload, and the way of a call to its route."""

@@ -1,4 +1,4 @@
-"""What a plugin gives to `harness doctor`."""
+"""What a plugin gives to `harness doctor` and `harness config check`."""
 
 import os
 import re
@@ -11,6 +11,8 @@ from harness.masking import mask_urls
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One line of a report: what was checked, how it stands, and the fix."""
+
     name: str
     status: Literal["ok", "warning", "error"]
     #: Users paste reports into bugs, so it holds no key, account name or prompt.
@@ -26,6 +28,10 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Check:
+    """A test of a row's health, which yields its findings."""
+
     run: Callable[[], AsyncIterator[Finding]]
     #: A live check spends quota, so only `doctor --live` runs it.
     live: bool = False
+    #: An offline check starts no program and uses no network, so `config check` runs it too.
+    offline: bool = False

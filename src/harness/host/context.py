@@ -12,15 +12,24 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class PluginContext:
-    """Every hook of one row gets the same context."""
+    """A row's settings, host and folders. Every hook of one row gets the same context."""
 
     #: The row's id.
     id: str
     #: The row's settings: valid, with the schema's defaults filled in.
     config: Mapping[str, Any]
     host: "Host"
-    #: The user's folders, shared by all plugins. They may not exist yet.
+    #: The user's folders, shared by all plugins. Like `plugin_dir`, they may not exist yet.
     cache_dir: Path
     state_dir: Path
     #: Unwound when the row is unmounted, after its last call has ended.
     cleanup: AsyncExitStack
+    #: A folder for the state of this plugin alone. Two rows of one plugin share it.
+    plugin_dir: Path
+
+    def current_config(self) -> Mapping[str, Any]:
+        """The row's settings as they are now, for a command that outlives a reload.
+
+        Raises `HarnessError` once the row is off.
+        """
+        return self.host.context(self.id).config

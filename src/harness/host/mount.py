@@ -1,11 +1,13 @@
-"""One row's plugin: imported, asked for what it offers, and closed after its last call."""
+"""A mounted row: its plugin imported, asked for what it offers, and closed after its last call."""
 
 import asyncio
 import logging
 import pkgutil
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeVar
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from functools import cached_property
+from typing import Any
 
 import pluggy
 
@@ -13,62 +15,74 @@ from harness.errors import HarnessError, describe
 from harness.host import hooks
 from harness.host.checks import Check, Finding
 from harness.host.context import PluginContext
-from harness.host.tools import Prompt, Tool
+from harness.host.offers import Kind, check_offer
 from harness.llm.route import Route
 from harness.profiles.profile import PluginRow
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 
 class Mount:
-    """A row that fails stays in place with `failure` set, so that the other rows still run."""
+    """One row of a running profile. One that fails stays, with `failure` set, and the others still run."""
 
     def __init__(self, row: PluginRow, context: PluginContext) -> None:
         self.row = row
+        self.context = context
         self.failure = ""
-        self._context = context
         # A manager per row lets two rows share a plugin, and keeps one row's failure to itself.
         self._manager = pluggy.PluginManager("harness")
         self._manager.add_hookspecs(hooks)
-        self._offers: dict[str, list[Any]] = {}
+        self._offers: dict[Kind, list[Any]] = {}
+        self._plugin: object = None
         self._calls = 0
         self._idle = asyncio.Event()
         self._idle.set()
-        with self._reporting_failure():
+        with self._running_plugin_code():
             if row.obstacle:
                 raise HarnessError(row.obstacle)
-            if row.target:
-                plugin = pkgutil.resolve_name(row.target)
-                self._manager.register(plugin, row.name)
-                self._manager.check_pending()
-                self._check_marked(plugin)
+            self._plugin = pkgutil.resolve_name(row.target)
+            self._manager.register(self._plugin, row.name)
+            self._manager.check_pending()
+            self._check_marked()
         self._loaded = not self.failure
 
-    @property
-    def routes(self) -> Sequence[Route]:
-        return self._offered("register_routes", Route)  # type: ignore[type-abstract]
+    def offered(self, kind: Kind) -> Sequence[Any]:
+        """What the row's hook of this kind gave. The hook is called once, and its result is checked."""
+        if kind not in self._offers and self._loaded:
+            self._offers[kind] = []
+            with self._running_plugin_code():
+                results = getattr(self._manager.hook, kind.hook)(context=self.context)
+                if any(not hasattr(result, "__iter__") for result in results):
+                    raise HarnessError(f"{kind.hook} must return a list")
+                offers = [offer for result in results for offer in result]
+                for offer in offers:
+                    if isinstance(offer, Route):
+                        self.context.cleanup.push_async_callback(offer.aclose)
+                for offer in offers:
+                    check_offer(kind, offer, self.row)
+                self._offers[kind] = offers
+        return self._offers.get(kind, ())
 
-    @property
-    def tools(self) -> Sequence[Tool]:
-        return self._offered("register_tools", Tool)
-
-    @property
-    def prompts(self) -> Sequence[Prompt]:
-        return self._offered("register_prompts", Prompt)
-
-    def offers(self, offer: object) -> bool:
+    def owns(self, offer: object) -> bool:
         return any(offer is own for offers in self._offers.values() for own in offers)
 
-    async def findings(self, *, live: bool) -> AsyncIterator[Finding]:
-        for check in self._offered("register_checks", Check):
-            if check.live == live:
-                try:
-                    async for finding in check.run():
-                        yield finding
-                except Exception as error:
-                    log.debug("a check of row %s failed", self.row.id, exc_info=True)
-                    yield Finding("check", "error", describe(error))
+    @cached_property
+    def kinds(self) -> frozenset[Kind]:
+        """The kinds of offer that the plugin has a hook for. Failing an import, its source tells."""
+        if self._plugin is None:
+            from harness.profiles.declarations import may_implement
+
+            return frozenset(kind for kind in Kind if may_implement(self.row.target, kind.hook))
+        return frozenset(kind for kind in Kind if hasattr(self._plugin, kind.hook))
+
+    async def findings(self, wanted: Callable[[Check], bool]) -> AsyncIterator[Finding]:
+        for check in filter(wanted, self.offered(Kind.CHECK)):
+            try:
+                async for finding in check.run():
+                    yield finding.shareable()
+            except Exception as error:
+                log.debug("a check of row %s failed", self.row.id, exc_info=True)
+                yield Finding("check", "error", describe(error)).shareable()
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -91,7 +105,7 @@ class Mount:
 
     async def close(self) -> None:
         try:
-            await self._context.cleanup.aclose()
+            await self.context.cleanup.aclose()
         except Exception:
             log.exception("row %s failed while closing", self.row.id)
 
@@ -99,30 +113,18 @@ class Mount:
         self.failure = f"row {self.row.id} ({self.row.name}, from {self.row.origin}) cannot run: {reason}"
         log.warning("%s", self.failure)
 
-    def _check_marked(self, plugin: object) -> None:
+    def _check_marked(self) -> None:
         """pluggy passes over a function without the marker, so the row would run and offer nothing."""
         for name, hook in vars(self._manager.hook).items():
-            if hasattr(plugin, name) and not hook.get_hookimpls():
+            if hasattr(self._plugin, name) and not hook.get_hookimpls():
                 raise HarnessError(f"its function {name} lacks the decorator `@harness.hookimpl`")
 
-    def _offered(self, hook: str, kind: type[T]) -> list[T]:
-        if hook not in self._offers and self._loaded:
-            self._offers[hook] = []
-            with self._reporting_failure():
-                results = getattr(self._manager.hook, hook)(context=self._context)
-                offers = [offer for result in results for offer in result]
-                for offer in offers:
-                    if not isinstance(offer, kind):
-                        raise HarnessError(f"{hook} returned a {type(offer).__name__}, not a {kind.__name__}")
-                    if isinstance(offer, Route):
-                        self._context.cleanup.push_async_callback(offer.aclose)
-                self._offers[hook] = offers
-        return self._offers.get(hook, [])
-
     @contextmanager
-    def _reporting_failure(self) -> Iterator[None]:
+    def _running_plugin_code(self) -> Iterator[None]:
+        """Make an exception the row's failure, and send what the plugin prints to stderr."""
         try:
-            yield
+            with redirect_stdout(sys.stderr):
+                yield
         except (Exception, SystemExit) as error:
             self.fail(describe(error))
             log.debug("its traceback", exc_info=True)

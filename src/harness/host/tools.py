@@ -10,6 +10,8 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """What a tool answers: text, and the same as data where it has an `output_schema`."""
+
     text: str
     structured: Mapping[str, Any] | None = None
     is_error: bool = False
@@ -17,6 +19,8 @@ class ToolResult:
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """A tool that MCP clients can call."""
+
     name: str
     description: str
     input_schema: Mapping[str, Any]
@@ -29,6 +33,8 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class PromptArgument:
+    """One argument of a `Prompt`."""
+
     name: str
     description: str = ""
     required: bool = False
@@ -38,6 +44,8 @@ class PromptArgument:
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
+    """A prompt template that MCP clients offer, often as a slash command."""
+
     name: str
     description: str
     arguments: tuple[PromptArgument, ...]

@@ -47,8 +47,7 @@ async def _failures(stack: Stack) -> dict[str, str]:
     waiting = [r for r in profile.rows if r.obstacle and r.name not in stack.composition.broken_schemas]
     for row in waiting:
         try:
-            if row.target:
-                pkgutil.resolve_name(row.target)
+            pkgutil.resolve_name(row.target)
         except Exception as error:
             log.debug("row %s cannot be imported", row.id, exc_info=True)
             failures[f"row {row.id}"] = f"row {row.id} ({row.name}) cannot run: {describe(error)}"
@@ -56,8 +55,7 @@ async def _failures(stack: Stack) -> dict[str, str]:
         profile._replace(rows=tuple(row for row in profile.rows if row not in waiting)), long_lived=False
     )
     try:
-        _ = host.routes, host.tools, host.prompts
-        return failures | {line.partition(" (")[0]: line for line in host.failures}
+        return failures | {f"row {row_id}": line for row_id, line in host.mount_all().items()}
     finally:
         await host.aclose()
 

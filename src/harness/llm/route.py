@@ -50,7 +50,7 @@ class Route(ABC):
     #: What users type before the slash of `ROUTE/MODEL`.
     name: str
     #: What a model picker shows.
-    label: str
+    label: str = ""
     #: The environment variables that hold its credentials, for a client that hides those from its children.
     secret_variables: tuple[str, ...] = ()
 

@@ -1,8 +1,4 @@
-"""The installed distributions that offer bundles or plugins. Nothing here imports one.
-
-This reads `entry_points.txt` itself, because importing and asking `importlib.metadata` would take a
-fifth of an uncached dump.
-"""
+"""The installed distributions that offer bundles or plugins. Nothing here imports one."""
 
 import os
 import re
@@ -17,6 +13,8 @@ from harness.profiles.packages import installation_path
 
 
 class Distribution(NamedTuple):
+    """An installed Python distribution, with its entry points for harness."""
+
     #: Normalized, as in `harness-llm-openai`.
     name: str
     #: Its `.dist-info` folder.
@@ -69,7 +67,7 @@ def find_distributions(path: Iterable[str | Path]) -> list[Distribution]:
     found: dict[str, Distribution | None] = {}
     for name, entry in metadata_folders(path):
         if name not in found:
-            found[name] = _read(name, entry.path)
+            found[name] = _read(name, Path(entry.path))
     return [distribution for distribution in found.values() if distribution]
 
 
@@ -98,30 +96,23 @@ def metadata_folders(path: Iterable[str | Path]) -> Iterator[tuple[str, os.DirEn
             yield normalized(entry.name.rpartition(".")[0].partition("-")[0]), entry
 
 
-def _read(name: str, metadata: str) -> Distribution | None:
-    file = os.path.join(metadata, "entry_points.txt")
-    try:
-        with open(file, encoding="utf-8", errors="replace") as stream:
-            text = stream.read()
-    except FileNotFoundError:
-        return None
-    if "[harness." not in text:
-        return None
-    import configparser
+def _read(name: str, metadata: Path) -> Distribution | None:
+    from importlib.metadata import PathDistribution
 
-    groups = configparser.ConfigParser(delimiters=("=",), interpolation=None)
-    groups.optionxform = str  # type: ignore[assignment,method-assign]
+    distribution = PathDistribution(metadata)
     try:
-        groups.read_string(text, file)
-        project = _project(Path(metadata))
-    except (configparser.Error, ValueError) as error:
+        # Another package's broken metadata is no reason for us to fail.
+        if "[harness." not in (distribution.read_text("entry_points.txt") or ""):
+            return None
+        entry_points, project = distribution.entry_points, _project(metadata)
+    except (TypeError, ValueError) as error:
         raise HarnessError(f"the metadata in {metadata} is damaged: {error}\nReinstall {name}.") from None
     bundles, plugins, scripts = (
-        dict(groups[group]) if group in groups else {}
+        {entry.name: entry.value for entry in entry_points.select(group=group)}
         for group in ("harness.bundles", "harness.plugins", "console_scripts")
     )
     is_host = scripts.get("harness") == "harness.cli.main:main"
-    return Distribution(name, Path(metadata), bundles, plugins, is_host, project)
+    return Distribution(name, metadata, bundles, plugins, is_host, project)
 
 
 def _project(metadata: Path) -> Path | None:

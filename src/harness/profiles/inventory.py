@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from harness.errors import HarnessError
 from harness.files import shipped
-from harness.profiles.distributions import Distribution, find_distributions, top_package
+from harness.profiles.distributions import Distribution, find_distributions, host_distribution, top_package
 from harness.profiles.manifest import BASE_BUNDLE, Manifest, is_installed, manifest_path, plugin_command
 from harness.profiles.packages import LEASE, installation_path
 
 
 class Bundle(NamedTuple):
+    """A named patch file that a distribution ships."""
+
     name: str
     patch: Path
     #: Empty for the base bundle.
@@ -19,15 +21,22 @@ class Bundle(NamedTuple):
 
 
 class Plugin(NamedTuple):
+    """An installed plugin, which a row names."""
+
     name: str
     #: None for a plugin that ships no schema.
     schema: Path | None
-    #: The entry point's `module:[attribute]`. Empty, like the distribution, for the host's own settings.
+    #: The entry point's `module:[attribute]`.
     target: str
+    #: Empty, as for the base bundle, where the plugin is built in.
     distribution: str
+    #: A bundle that came with it, and so may hold its row.
+    bundle: str = ""
 
 
 class Inventory(NamedTuple):
+    """What is installed for one profile."""
+
     #: The bundles that the manifest lists, in its order.
     bundles: tuple[Bundle, ...]
     #: Every plugin that a row may name.
@@ -38,7 +47,7 @@ class Inventory(NamedTuple):
 
 
 def take_inventory(manifest: Manifest) -> Inventory:
-    """Raises `HarnessError` that names each listed bundle that is missing, and the command to mend it."""
+    """Find a profile's bundles and plugins. An error names each missing bundle, and how to get it."""
     files = [manifest_path(manifest.profile)]
     if manifest.folder:
         files.append(manifest.folder / LEASE)
@@ -56,18 +65,29 @@ def take_inventory(manifest: Manifest) -> Inventory:
             problems.append(f"bundle {name} of profile {manifest.profile} {error}\n{_remedy(manifest, name)}")
     if problems:
         raise HarnessError("\n".join(problems))
-    plugins = {}
+    plugins: dict[str, Plugin] = {}
     for distribution in reversed(distributions):
         files.append(distribution.metadata / "entry_points.txt")
-        for name, target in distribution.plugins.items():
+        plugins |= _plugins(distribution, files, built_in=False)
+    return Inventory(tuple(bundles), plugins | builtin_plugins(files), tuple(dict.fromkeys(files)))
+
+
+def builtin_plugins(files: list[Path]) -> dict[str, Plugin]:
+    """The base bundle's plugins: always the running host's, even where a profile holds another copy."""
+    plugins = _plugins(host_distribution(), files, built_in=True)
+    return {name: plugin._replace(distribution="", bundle=BASE_BUNDLE) for name, plugin in plugins.items()}
+
+
+def _plugins(distribution: Distribution, files: list[Path], *, built_in: bool) -> dict[str, Plugin]:
+    plugins = {}
+    for name, target in distribution.plugins.items():
+        if (top_package(target) == "harness") == built_in:
             module, _, attribute = (part.strip() for part in target.partition(":"))
             schema = _first(distribution.places(top_package(target)), f"schema/{name}.json", files)
+            bundle = next(iter(distribution.bundles), "")
             # Without the colon, `pkgutil.resolve_name` would take a failed import for a missing attribute.
-            plugins[name] = Plugin(name, schema, f"{module}:{attribute}", distribution.name)
-    for schema in sorted(shipped("schema/host").glob("harness-*.json")):
-        files.append(schema)
-        plugins[schema.stem] = Plugin(schema.stem, schema, "", "")
-    return Inventory(tuple(bundles), plugins, tuple(dict.fromkeys(files)))
+            plugins[name] = Plugin(name, schema, f"{module}:{attribute}", distribution.name, bundle)
+    return plugins
 
 
 def visible_distributions(manifest: Manifest) -> list[Distribution]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 import logging
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from harness.errors import HarnessError, describe
 
 if TYPE_CHECKING:
+    from harness import Host, Invocation, PluginContext
     from harness.builtins.dsh.profile import DshProfile
-    from harness.host.host import Host
     from harness.llm.route import Route
 
 
@@ -27,35 +27,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
     clients.add_parser("dsh-relay")  # What the shim starts. With no `help`, it is not listed.
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace, invocation: Invocation) -> int:
     if args.client == "dsh-relay":
-        return _relay(args)
+        return _relay(invocation)
     from harness.builtins.dsh.profile import DshProfile
-    from harness.cli.running import run_with_host
 
     dsh = DshProfile.find(args.dsh_profile)
     # Removing never loads our profile, so that it works when the route is gone or the config is broken.
-    return _remove(dsh, args) if args.remove else run_with_host(args, lambda host: _connect(host, dsh, args))
+    if args.remove:
+        return _remove(dsh, args, invocation.stdout)
+    return invocation.run(lambda context: _connect(context.host, dsh, args, invocation.stdout))
 
 
-def _relay(args: argparse.Namespace) -> int:
+def _relay(invocation: Invocation) -> int:
     from harness.builtins.dsh.link import read_opening
     from harness.builtins.dsh.relay import Relay
-    from harness.cli.running import run_with_host
     from harness.stdio import Wire
 
-    wire = Wire.claim()
+    wire = Wire.claim(invocation.stdout)
     row, config = read_opening(wire.incoming)
 
-    async def relay(host: Host) -> int:
+    async def relay(context: PluginContext) -> int:
         logging.getLogger().setLevel(logging.WARNING)  # this log goes to dsh's own terminal
-        await Relay(host, row, wire).run()
+        await Relay(context.host, row, wire).run()
         return 0
 
-    return run_with_host(args, relay, long_lived=True, overrides={row: config} if config else None)
+    return invocation.run(relay, long_lived=True, overrides={row: config} if config else None)
 
 
-async def _connect(host: Host, dsh: DshProfile, args: argparse.Namespace) -> int:
+async def _connect(host: Host, dsh: DshProfile, args: argparse.Namespace, stdout: TextIO) -> int:
     from harness.builtins.dsh.link import Launch
     from harness.builtins.dsh.rows import connect
     from harness.config.scalars import write_flow
@@ -69,14 +69,18 @@ async def _connect(host: Host, dsh: DshProfile, args: argparse.Namespace) -> int
     changed = connect(dsh, row, route, Launch.of(args.selection), tools=args.tools)
     what = f"{route.label} ({row}){' and the MCP tools' if args.tools else ''}"
     state = "Connected" if changed else "There is nothing to change: you have connected"
-    print(f"{state} {what} to dsh's profile {dsh.name}.", flush=True)
+    print(f"{state} {what} to dsh's profile {dsh.name}.", file=stdout, flush=True)
     if place := dsh.disabled_at(row):
         print(f"warning: {place}: `disabled: true` keeps the row off in dsh. Delete it.", file=sys.stderr)
     default = host.resolve(route.name)[1] or await _first_model(route)
-    print(f"Choose a model in dsh's picker. To make one the default, add this to {shorten(dsh.patch)}:\n")
-    print("- id: agent-default-model\n  config:")
-    print(f"    provider: {write_flow(route.name)}")
-    print(f"    model: {write_flow(default)}  # `harness models` lists them")
+    print(
+        f"Choose a model in dsh's picker. To make one the default, add this to {shorten(dsh.patch)}:\n",
+        "- id: agent-default-model\n  config:",
+        f"    provider: {write_flow(route.name)}",
+        f"    model: {write_flow(default)}  # `harness models` lists them",
+        sep="\n",
+        file=stdout,
+    )
     return 0
 
 
@@ -101,12 +105,12 @@ def _choose(host: Host, row: str | None) -> tuple[str, Route]:
     return row, routes[row]
 
 
-def _remove(dsh: DshProfile, args: argparse.Namespace) -> int:
+def _remove(dsh: DshProfile, args: argparse.Namespace, stdout: TextIO) -> int:
     from harness.builtins.dsh.rows import disconnect
 
     removed, warnings = disconnect(dsh, args.row, tools=args.tools)
     done = f"Removed {', '.join(removed)}" if removed else "There is nothing to remove"
-    print(f"{done} from dsh's profile {dsh.name}.")
+    print(f"{done} from dsh's profile {dsh.name}.", file=stdout)
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
     return 0

@@ -12,12 +12,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from harness import PluginContext
 from harness.builtins.gateway.access import Key, check_caller
 from harness.builtins.gateway.errors import ApiError
 from harness.builtins.openai_chat.reply import KEEP_ALIVE, EventWriter, completion_json, model_json, to_json
 from harness.builtins.openai_chat.request import read_request
 from harness.errors import HarnessError, describe
-from harness.host.host import Host
 from harness.llm.answer import Answer
 from harness.llm.call import Call
 from harness.llm.chunks import Chunk, Finish
@@ -30,16 +30,17 @@ _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"ca
 
 
 class Gateway:
-    def __init__(self, host: Host, key: Key) -> None:
+    def __init__(self, context: PluginContext, key: Key) -> None:
+        self._context = context
         self.calls: set[Call] = set()
-        self._host = host
+        self._host = context.host
         self._key = key
         self._admitted = 0
 
     @property
     def settings(self) -> Mapping[str, Any]:
         """Read for each request, so that an edit applies at once."""
-        return self._host.settings("harness-gateway")
+        return self._context.current_config()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         http = Request(scope, receive)
@@ -87,7 +88,7 @@ class Gateway:
 
     async def _models(self) -> list[dict[str, Any]]:
         """Every catalog that can be had. One route's failure does not hide the others."""
-        catalogs, failures = await self._host.survey(_catalog)
+        catalogs, failures = await self._host.query_routes(_catalog)
         for name, failure in failures.items():
             log.warning("route %s lists no models: %s", name, failure)
         if not catalogs:

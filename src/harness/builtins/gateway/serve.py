@@ -6,13 +6,13 @@ import argparse
 import logging
 import shlex
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from harness.errors import HarnessError
 
 if TYPE_CHECKING:
+    from harness import Invocation, PluginContext
     from harness.builtins.gateway.access import Key
-    from harness.host.host import Host
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> int:
-    from harness.cli.running import run_with_host
-
-    return run_with_host(args, lambda host: _serve(host, args.port), long_lived=True)
+def run(args: argparse.Namespace, invocation: Invocation) -> int:
+    return invocation.run(lambda context: _serve(context, args.port, invocation.stdout), long_lived=True)
 
 
 def _port(text: str) -> int:
@@ -35,15 +33,16 @@ def _port(text: str) -> int:
     return int(text)
 
 
-async def _serve(host: Host, port: int | None) -> int:
+async def _serve(context: PluginContext, port: int | None, stdout: TextIO) -> int:
     from harness.builtins.gateway.access import Key
     from harness.builtins.gateway.app import Gateway
     from harness.builtins.gateway.server import ADDRESS, listen, serve
 
+    host = context.host
     if not host.routes:
         raise HarnessError(host.why_no_route())
     key = Key.find()
-    gateway = Gateway(host, key)
+    gateway = Gateway(context, key)
     configured = gateway.settings["port"]
 
     def notice_new_port() -> None:
@@ -53,8 +52,8 @@ async def _serve(host: Host, port: int | None) -> int:
     host.on_change.append(notice_new_port)
     with listen(configured if port is None else port) as listener:
         url = f"http://{ADDRESS}:{listener.getsockname()[1]}/v1"
-        print(f"Serving {', '.join(host.routes)} at {url}\n\nPoint an OpenAI client here:\n")
-        print(*_client_settings(url, key), sep="\n", flush=True)
+        print(f"Serving {', '.join(host.routes)} at {url}\n\nPoint an OpenAI client here:\n", file=stdout)
+        print(*_client_settings(url, key), sep="\n", file=stdout, flush=True)
         await serve(gateway, listener)
     return 0
 

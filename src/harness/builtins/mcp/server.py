@@ -21,9 +21,9 @@ from mcp.server.subscriptions import (
 )
 from mcp.shared.exceptions import MCPError
 
+from harness import PluginContext
 from harness.builtins.mcp.calls import Call
 from harness.errors import HarnessError, describe
-from harness.host.host import Host
 from harness.host.tools import Prompt, Tool
 from harness.stdio import Wire, read_lines
 
@@ -35,9 +35,9 @@ Json = TypeVar("Json")
 _MOST_COMPLETIONS = 100
 
 
-async def serve(host: Host, name: str, version: str, wire: Wire) -> None:
+async def serve(row: PluginContext, name: str, version: str, wire: Wire) -> None:
     """Serve one client until it closes stdin."""
-    front = _Front(host)
+    front = _Front(row)
     server = Server(
         name,
         version=version,
@@ -84,8 +84,9 @@ class _TextFile:
 
 
 class _Front:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, row: PluginContext) -> None:
+        self._row = row
+        self._host = row.host
         #: How a client of the 2026-07-28 protocol hears of changes. An older one hears on its session.
         self.changes = InMemorySubscriptionBus()
         self._session: ServerSession | None = None
@@ -166,7 +167,7 @@ class _Front:
 
     @property
     def _settings(self) -> Mapping[str, Any]:
-        return self._host.settings("harness-mcp")
+        return self._row.current_config()
 
     def _enabled(self, offers: Mapping[str, Offer]) -> dict[str, Offer]:
         disabled = self._settings["disabledTools"]

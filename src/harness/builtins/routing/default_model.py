@@ -2,8 +2,18 @@
 
 from collections.abc import Mapping
 
-from harness.llm.errors import ErrorCode, RouteError
-from harness.llm.route import Route
+from harness import ErrorCode, PluginContext, Resolver, Route, RouteError, hookimpl
+
+
+@hookimpl
+def register_resolvers(context: PluginContext) -> list[Resolver]:
+    def resolve(name: str) -> list[str]:
+        route, model = choose_route(
+            context.host.routes, name, context.config["provider"], context.config["model"]
+        )
+        return [f"{route.name}/{model}"]
+
+    return [Resolver(resolve)]
 
 
 def choose_route(

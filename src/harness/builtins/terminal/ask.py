@@ -5,10 +5,11 @@ import asyncio
 import json
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, aclosing
+from contextlib import ExitStack, aclosing, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from harness import Invocation
 from harness.builtins.terminal import inputs
 from harness.builtins.terminal.display import answer_display
 from harness.cli.running import run_with_host
@@ -35,7 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace, invocation: Invocation) -> int:
+    with redirect_stdout(invocation.stdout):
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     schema = inputs.schema_file(args.schema) if args.schema else None
     parts = [*map(inputs.quoted_file, args.file), inputs.piped_text(), " ".join(args.prompt)]
     prompt = "\n\n".join(filter(None, parts))

@@ -5,10 +5,11 @@ import asyncio
 import re
 import signal
 import sys
-from contextlib import aclosing
+from contextlib import aclosing, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
+from harness import Invocation
 from harness.builtins.terminal import inputs, keyboard
 from harness.builtins.terminal.display import answer_display
 from harness.builtins.terminal.models import print_catalogs
@@ -34,7 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_model_options(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace, invocation: Invocation) -> int:
+    with redirect_stdout(invocation.stdout):
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     request = Request((), args.system, args.model, args.effort, workspace=Path.cwd())
     return run_with_host(args, lambda host: _Chat(host, request).run(), long_lived=True)
 

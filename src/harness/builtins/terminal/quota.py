@@ -3,7 +3,9 @@
 import argparse
 import json
 import sys
+from contextlib import redirect_stdout
 
+from harness import Invocation
 from harness.builtins.terminal.display import print_table
 from harness.builtins.terminal.survey import survey
 from harness.cli.running import run_with_host
@@ -15,7 +17,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print a JSON list")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace, invocation: Invocation) -> int:
+    with redirect_stdout(invocation.stdout):
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     async def work(host: Host) -> int:
         answers, status = await survey(host, lambda route: route.quota())
         quotas = [(route, quota) for route, found in answers.items() for quota in found or ()]

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 async def survey(host: Host, question: Callable[[Route], Awaitable[T]]) -> tuple[dict[str, T], int]:
     """The answers by route name, and the exit status. A route that fails is reported; the others count."""
-    answers, failures = await host.survey(question)
+    answers, failures = await host.query_routes(question)
     for name, error in failures.items():
         print(f"error: {name}: {describe(error)}", file=sys.stderr)
     return answers, int(bool(failures))

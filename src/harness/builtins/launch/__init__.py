@@ -1,0 +1,1 @@
+"""`harness launch`: a coding client on a private gateway."""

@@ -1,0 +1,1 @@
+"""The call log, with `logs` and `usage`."""

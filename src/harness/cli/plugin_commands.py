@@ -1,0 +1,78 @@
+"""Lists the commands of a profile's plugins, and runs the one that was chosen."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+
+from harness.core_commands import CORE_COMMANDS
+from harness.errors import HarnessError, describe
+from harness.profiles.commands import builtin_commands, plugin_commands
+from harness.profiles.packages import activate
+from harness.profiles.profile import Selection
+
+
+class PluginCommandLine:
+    """The plugins' part of the command line. Only the chosen command's module is imported."""
+
+    def __init__(self, profile: str | None, patches: list[str], chosen: str) -> None:
+        self._chosen = chosen
+        #: Why only the built-in commands are known.
+        self._broken: Exception | None = None
+        try:
+            self._by_name, self._packages = plugin_commands(Selection.of(profile, patches))
+        except (HarnessError, OSError) as error:
+            self._broken = error
+            self._by_name, self._packages = builtin_commands()
+
+    def commands(self) -> dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]]:
+        """Each usable command's line of help, and what adds its arguments to a parser."""
+        return {
+            name: (command.help, partial(self._configure, name))
+            for name, command in self._by_name.items()
+            if not command.off and name not in CORE_COMMANDS
+        }
+
+    def check_chosen(self) -> None:
+        """Raise where the chosen command is off, or may be one that a broken profile hides."""
+        command = self._by_name.get(self._chosen)
+        if command and command.off:
+            raise HarnessError(f"`harness {self._chosen}` is off, because {command.off}")
+        if self._chosen and not command and self._broken:
+            raise self._broken
+
+    def run(self, args: argparse.Namespace, *, restore_stdout: bool) -> int:
+        from harness.cli.invocation import Invocation
+        from harness.cli.running import reserved_stdout
+
+        with reserved_stdout(restore=restore_stdout) as stdout, self._blaming(args.command, args.verbose):
+            invocation = Invocation(args, self._by_name[args.command].plugin, stdout)
+            return int(self._module(args.command).run(args, invocation) or 0)
+
+    def _configure(self, name: str, parser: argparse.ArgumentParser) -> None:
+        with redirect_stdout(sys.stderr), self._blaming(name, "--verbose" in sys.argv):
+            if configure := getattr(self._module(name), "configure", None):
+                configure(parser)
+
+    def _module(self, name: str) -> ModuleType:
+        if self._packages:
+            activate(self._packages)
+        return import_module(self._by_name[name].module)
+
+    @contextmanager
+    def _blaming(self, name: str, verbose: bool) -> Iterator[None]:
+        """Turn a fault in a command into an error that names its plugin."""
+        try:
+            yield
+        except (HarnessError, OSError):
+            raise
+        except Exception as error:
+            if verbose:
+                raise
+            raise HarnessError(
+                f"the command {name} of {self._by_name[name].plugin} failed: {describe(error)}\n"
+                "Add --verbose to see where."
+            ) from None
