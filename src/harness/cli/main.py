@@ -75,7 +75,10 @@ class _Parser(argparse.ArgumentParser):
         return super().parse_known_args(args, namespace)
 
 
-def _build_parser(patches: list[str], plugins: PluginCommandLine | None) -> _Parser:
+def _build_parser(
+    patches: list[str], plugins: PluginCommandLine | None, typed: Sequence[str] = ()
+) -> _Parser:
+    """Completion reads a parser without running it, so a command among the `typed` words is set up now."""
     parser = _Parser(
         patches=patches,
         prog="harness",
@@ -95,7 +98,10 @@ def _build_parser(patches: list[str], plugins: PluginCommandLine | None) -> _Par
         offered[name] = job, lambda parser, name=name: import_module(f"harness.cli.{name}").configure(parser)  # type: ignore[misc]
     for name, (job, configure) in offered.items():
         summary = f"{job[:1].upper()}{job[1:]}."
-        commands.add_parser(name, configure=configure, help=job.replace("%", "%%"), description=summary)
+        late = None if name in typed else configure
+        command = commands.add_parser(name, configure=late, help=job.replace("%", "%%"), description=summary)
+        if not late:
+            configure(command)
     return parser
 
 
@@ -117,7 +123,8 @@ def _run(argv: Sequence[str] | None) -> int:
     patches: list[str] = []
     if "_ARGCOMPLETE" in os.environ:
         completion = import_module("harness.cli.completion")
-        completion.complete(_build_parser(patches, _plugin_commands(completion.typed_words())), patches)
+        typed = completion.typed_words()
+        completion.complete(_build_parser(patches, _plugin_commands(typed), typed), patches)
     plugins = _plugin_commands(sys.argv[1:] if argv is None else argv)
     if plugins:
         plugins.check_chosen()

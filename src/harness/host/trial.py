@@ -67,7 +67,7 @@ def _misfits(folder: Path) -> dict[str, str]:
     """
     for found in find_distributions([folder]):
         try:
-            for package in found.packages if found.is_host else ():
+            for package in found.packages - {"harness"} if found.is_host else ():
                 for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
                     import_module(module.name)
         except Exception as error:
