@@ -18,6 +18,8 @@ MODULES = {
     "unimportable": "import a_library_that_is_missing",
     "misspelt": "import harness\n@harness.hookimpl\ndef register_route(context): ...",
     "unmarked": "def register_routes(context): ...",
+    "meddler": Path(__file__).with_name("meddler.py").read_text(),
+    "lostguard": "import a_library_that_is_missing\ndef register_middleware(context): ...",
 }
 
 

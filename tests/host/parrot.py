@@ -28,6 +28,9 @@ class Parrot(harness.Route):
                     assert not self.closed
                 case {"fail": code}:
                     raise harness.RouteError(harness.ErrorCode(code), "as asked", 1500)
+                case {"think": text}:
+                    for chunk in blocks.reasoning(text, "signed"):
+                        yield chunk
                 case {"crash": text}:
                     raise KeyError(text)
                 case {"finish": None}:
@@ -55,4 +58,14 @@ class Parrot(harness.Route):
 def register_routes(context):
     if context.config["word"] == "explode":
         raise RuntimeError("could not reach http://me:hunter2@proxy.invalid")
-    return [Parrot(context.config)]
+    route = Parrot(context.config)
+    match context.config["word"]:
+        case "nameless":
+            del route.name
+        case "slashed":
+            route.name = "a/b"
+        case "forgetful":
+            route.known_models = lambda: 1 / 0
+        case "unlisted":
+            return route
+    return [route]

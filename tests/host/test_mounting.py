@@ -25,6 +25,10 @@ async def test_two_rows_of_one_plugin_are_two_routes(rows):
         ({"name": "unmarked"}, "@harness.hookimpl"),
         ({"config": {"word": "explode"}}, "http://me:***@proxy.invalid"),
         ({"config": {"word": {"__jsExpr": "process.env.WORD"}}}, "!!js"),
+        ({"config": {"word": "nameless"}}, "has no `name`"),
+        ({"config": {"word": "slashed"}}, "holds a slash"),
+        ({"config": {"word": "forgetful", "provider": "other"}}, "ZeroDivisionError"),
+        ({"config": {"word": "unlisted"}}, "must return a list"),
         ({}, "already has a route named parrot"),
     ],
 )

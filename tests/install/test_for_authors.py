@@ -1,6 +1,7 @@
 """The tutorial, and the contract suite itself."""
 
 import re
+import runpy
 import shlex
 import subprocess
 
@@ -38,13 +39,19 @@ def test_the_tutorial_works_as_written(user):
     for name, text in re.findall(r"^`(shout/\S+)`\n\n```\w+\n(.*?)^```", page, re.M | re.S):
         user.write(user.cwd / name, text)
     steps = re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", page, re.M)
-    assert len(steps) == 6
+    assert len(steps) == 7
     for command, expected in steps:
         done = subprocess.run(shlex.split(command), env=user.env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         assert expected.strip() in done.stdout
     with Server(user, command=("harness", "--profile", "dev", "mcp")) as server:
         assert server.text("shout", text="hello") == "HELLO?"
+
+
+def test_the_api_reference_is_current():
+    script = runpy.run_path(str(REPOSITORY / "scripts/api_reference.py"))
+    current = script["PAGE"].read_text(encoding="utf-8") == script["page"]()
+    assert current, "docs/api.md is out of date. Run: .venv/bin/python scripts/api_reference.py"
 
 
 @pytest.mark.anyio

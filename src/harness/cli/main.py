@@ -72,7 +72,14 @@ class _Parser(argparse.ArgumentParser):
         if configure := self._configure:
             self._configure = None
             configure(self)
-        return super().parse_known_args(args, namespace)
+        passed_on = None
+        if self.get_default("passed_on") is not None and "--" in args:
+            # argparse would read these words as positionals, and drop any further `--` among them.
+            args, passed_on = args[: args.index("--")], args[args.index("--") + 1 :]
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if passed_on is not None:
+            parsed.passed_on = passed_on
+        return parsed, unknown
 
 
 def _build_parser(

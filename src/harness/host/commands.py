@@ -16,4 +16,5 @@ class Command:
     help: str
     #: Imported when the command is chosen. It has `run(args, invocation) -> int`, which gets the parsed
     #: arguments and an `Invocation`, and may have `configure(parser)`, which gets an `ArgumentParser`.
+    #: After `parser.set_defaults(passed_on=[])`, `args.passed_on` holds all words behind `--`, unparsed.
     module: str
