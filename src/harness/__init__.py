@@ -17,12 +17,18 @@ if TYPE_CHECKING:
     from harness.host.commands import Command as Command
     from harness.host.context import PluginContext as PluginContext
     from harness.host.endpoints import Endpoint as Endpoint
+    from harness.host.endpoints import EndpointCall as EndpointCall
+    from harness.host.endpoints import EventWriter as EventWriter
+    from harness.host.endpoints import HttpRequest as HttpRequest
     from harness.host.hooks import hookimpl as hookimpl
     from harness.host.host import Host as Host
     from harness.host.host import RouteRow as RouteRow
+    from harness.host.http_error import HttpError as HttpError
+    from harness.host.json_object import JsonObject as JsonObject
     from harness.host.lifetime import open_host as open_host
     from harness.host.middleware import CallNext as CallNext
     from harness.host.middleware import Middleware as Middleware
+    from harness.host.offered_tools import OfferedTools as OfferedTools
     from harness.host.resolvers import Resolver as Resolver
     from harness.host.tools import Progress as Progress
     from harness.host.tools import Prompt as Prompt
@@ -32,6 +38,7 @@ if TYPE_CHECKING:
     from harness.llm.answer import Answer as Answer
     from harness.llm.attachments import readable_by as readable_by
     from harness.llm.blocks import BlockWriter as BlockWriter
+    from harness.llm.call import Call as Call
     from harness.llm.chunks import BlockEnd as BlockEnd
     from harness.llm.chunks import BlockStart as BlockStart
     from harness.llm.chunks import Chunk as Chunk
@@ -44,6 +51,7 @@ if TYPE_CHECKING:
     from harness.llm.effort import nearest_effort as nearest_effort
     from harness.llm.errors import ErrorCode as ErrorCode
     from harness.llm.errors import RouteError as RouteError
+    from harness.llm.history import split_system as split_system
     from harness.llm.request import Attachment as Attachment
     from harness.llm.request import Block as Block
     from harness.llm.request import Message as Message
@@ -77,19 +85,24 @@ _EXPORTS = {
     "host.checks": "Check Finding",
     "host.commands": "Command",
     "host.context": "PluginContext",
-    "host.endpoints": "Endpoint",
+    "host.endpoints": "Endpoint EndpointCall EventWriter HttpRequest",
     "host.hooks": "hookimpl",
     "host.host": "Host RouteRow",
+    "host.http_error": "HttpError",
+    "host.json_object": "JsonObject",
     "host.lifetime": "open_host",
     "host.middleware": "CallNext Middleware",
+    "host.offered_tools": "OfferedTools",
     "host.resolvers": "Resolver",
     "host.tools": "Progress Prompt PromptArgument Tool ToolResult",
     "llm.answer": "Answer",
     "llm.attachments": "readable_by",
     "llm.blocks": "BlockWriter",
+    "llm.call": "Call",
     "llm.chunks": "BlockEnd BlockStart Chunk Finish Note ReasoningDelta TextDelta ToolCallDelta Usage",
     "llm.effort": "nearest_effort",
     "llm.errors": "ErrorCode RouteError",
+    "llm.history": "split_system",
     "llm.request": "Attachment Block Message Reasoning Request Text ToolCall ToolChoice ToolSpec",
     "llm.route": "Model Quota Route",
     "llm.schema": "check_schema schema_violation",

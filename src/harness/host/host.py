@@ -196,10 +196,14 @@ class Host:
         return {row.id: row.routes[0] for row in self.route_rows() if row.routes}
 
     @contextmanager
-    def using(self, offer: object) -> Iterator[None]:
-        """Keep the row of a route, tool or endpoint open for one call. Do not `await` since looking it up."""
-        with next(mount for mount in self._mounts.values() if mount.owns(offer)).in_use():
-            yield
+    def using(self, offer: object) -> Iterator[str]:
+        """Keep the row of a route, tool or endpoint open for one call, and give its id.
+
+        Enter it with no `await` after looking the offer up.
+        """
+        mount = next(mount for mount in self._mounts.values() if mount.owns(offer))
+        with mount.in_use():
+            yield mount.row.id
 
     def context(self, row_id: str) -> PluginContext:
         """The context of a running row. Raises `HarnessError` for one that is off or has failed."""
