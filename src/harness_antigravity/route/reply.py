@@ -99,7 +99,8 @@ class Reply:
 
     async def _turn(self, prompt: str, resume: Conversation | None) -> AsyncGenerator[Chunk, None]:
         left_ms = (self._deadline - asyncio.get_running_loop().time()) * 1000
-        call = Call(self._launch, prompt, left_ms, resume, keep=True, refusal_fix=_REFUSAL_FIX)
+        keep = not self._request.one_off
+        call = Call(self._launch, prompt, left_ms, resume, keep=keep, refusal_fix=_REFUSAL_FIX)
         parser = ReplyParser(self._mark) if self._mark else None
         self._held = []
         async with aclosing(self._agy.run(call)) as events:
@@ -109,7 +110,7 @@ class Reply:
                         yield chunk
                 elif isinstance(event, Outcome):
                     self._outcome = event
-        self._usage += self._outcome.usage
+        self._usage += replace(self._outcome.usage, model_calls=self._outcome.model_calls)
         rest, self._call_texts = parser.close() if parser else ("", [])
         for chunk in self._prose(rest):
             yield chunk
@@ -146,7 +147,8 @@ class Reply:
             return [*self._writer.close(), self._usage, Finish.failed(error, model)]
         assert conversation
         answer = Message("assistant", (Text("".join(self._said + self._held)), *calls))
-        self._threads.put(history.after(answer), Thread(conversation, self._mark))
+        if not self._request.one_off:
+            self._threads.put(history.after(answer), Thread(conversation, self._mark))
         chunks = self._writer.text("".join(self._held)) + self._writer.close()
         for call in calls:
             chunks += self._writer.tool_call(call)

@@ -41,7 +41,7 @@ class AntigravityRoute(Route):
         if not self._warned and (warning := self.idle_setting()):
             self._warned = True
             log.warning("%s", warning)
-        budget_ms = self.agy.settings["timeoutMs"]
+        budget_ms = request.timeout_ms or self.agy.settings["timeoutMs"]
         deadline = asyncio.get_running_loop().time() + budget_ms / 1000
         try:
             async with asyncio.timeout_at(deadline):
@@ -81,27 +81,36 @@ class AntigravityRoute(Route):
         await self.agy.aclose()
 
     def launch(self, request: Request, model: str = "", effort: str = "") -> Launch:
+        """How agy must be started for this request."""
         settings = self.agy.settings
+        if not effort and model not in self._effortless and not fixed_level(model):
+            effort = settings["effort"]
+        # agy's own timer ends a turn more gently than ours, so it gets the first chance. A request with less
+        # time is left to ours, because a timer of its own would need a process of its own.
+        budget_ms = max(settings["timeoutMs"], request.timeout_ms or 0)
+        under_ours = f"{int(max(budget_ms - min(budget_ms // 20, 2000), 1))}ms"
+        text_only = Launch(
+            Containment.TEXT_ONLY,
+            model=model,
+            effort=effort,
+            schema="" if request.schema is None or request.tools else json.dumps(request.schema),
+            approvals=True,
+            print_timeout=settings["printTimeout"] or under_ours,
+        )
+        if request.text_only:
+            return text_only
         workspace = settings["cwd"] and absolute(settings["cwd"])
         if not workspace and not settings["textOnly"]:
             workspace = os.path.abspath(request.workspace or ".")
-        if not effort and model not in self._effortless and not fixed_level(model):
-            effort = settings["effort"]
-        # agy's own timer ends a turn more gently than ours, so it gets the first chance.
-        under_ours = max(settings["timeoutMs"] - min(settings["timeoutMs"] // 20, 2000), 1)
-        return Launch(
-            Containment.TEXT_ONLY if settings["textOnly"] else MODES[settings["mode"]],
-            workspace,
-            model,
-            effort,
+        return replace(
+            text_only,
+            containment=Containment.TEXT_ONLY if settings["textOnly"] else MODES[settings["mode"]],
+            workspace=workspace,
             add_dirs=tuple(map(absolute, settings["addDirs"])),
             sandbox=settings["sandbox"],
             skip_permissions=settings["skipPermissions"],
-            schema="" if request.schema is None or request.tools else json.dumps(request.schema),
             agent=settings["agent"],
-            approvals=True,
             slash_commands=not settings["disableSlashCommands"],
-            print_timeout=settings["printTimeout"] or f"{int(under_ours)}ms",
         )
 
     def idle_setting(self) -> str:
