@@ -8,40 +8,44 @@ from typing import TYPE_CHECKING, Any
 from harness.llm.errors import ErrorCode, RouteError
 
 if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
+    from harness.llm.validator import Validator
 
 
 def check_schema(schema: Mapping[str, Any]) -> None:
-    """Raise `INVALID_REQUEST` unless this is a JSON Schema."""
-    _validator(json.dumps(schema))
+    """Raise `INVALID_REQUEST` unless this is a JSON Schema that values can be checked against.
+
+    It may be of any draft from 4 to 2020-12, and may use OpenAPI's `nullable`. No `$ref` is fetched.
+    Formats are not checked, and neither is a pattern that cannot be put in JavaScript's syntax.
+    """
+    _validator(schema)
 
 
 def schema_violation(schema: Mapping[str, Any], value: object) -> str | None:
-    """What is most wrong with `value`, or None when it fits."""
-    from jsonschema.exceptions import best_match
-    from referencing.exceptions import Unresolvable
-
+    """What is wrong with `value`, as `$.path: reason`, or None when it fits. Raises as `check_schema`."""
+    validator = _validator(schema)
     try:
-        error = best_match(_validator(json.dumps(schema)).iter_errors(value))  # type: ignore[arg-type]
-    except Unresolvable as missing:
-        message = f"the schema refers to {missing.ref}, which it does not hold. Put that part under $defs."
+        return validator.violation(_encoded(value, allow_nan=False))
+    except RecursionError:
+        return "$: the value is nested too deeply"
+    except ValueError as error:
+        return f"$: the value is not JSON ({error})"
+
+
+def _validator(schema: Mapping[str, Any]) -> "Validator":
+    try:
+        return _compiled(_encoded(schema, allow_nan=True))
+    except (RecursionError, ValueError):  # The library's own limit is a `ValueError`.
+        message = "the schema is nested too deeply. Move its inner parts under $defs."
         raise RouteError(ErrorCode.INVALID_REQUEST, message) from None
-    return None if error is None else f"{error.json_path}: {error.message}"
 
 
 @lru_cache(maxsize=256)
-def _validator(text: str) -> "Validator":
-    from jsonschema import Draft202012Validator, SchemaError, validators
-    from referencing import Registry
+def _compiled(text: bytes) -> "Validator":
+    from harness.llm.validator import Validator
 
-    schema = json.loads(text)
-    # A `$schema` that is no text names no draft, and the default one then refuses it.
-    named = isinstance(schema, dict) and isinstance(schema.get("$schema"), str)
-    kind = validators.validator_for(schema if named else {}, default=Draft202012Validator)
-    try:
-        kind.check_schema(schema)
-    except SchemaError as error:
-        message = f"not a valid JSON Schema at {error.json_path}: {error.message}"
-        raise RouteError(ErrorCode.INVALID_REQUEST, message) from None
-    # With an empty registry, a client's `$ref` never makes us fetch a URL.
-    return kind(schema, registry=Registry())
+    return Validator(text)
+
+
+def _encoded(value: object, *, allow_nan: bool) -> bytes:
+    """JSON in UTF-8. Half an emoji, which the library cannot take, becomes one other character."""
+    return json.dumps(value, ensure_ascii=False, allow_nan=allow_nan, default=dict).encode(errors="replace")
