@@ -213,7 +213,7 @@ async def test_the_latest_conversation_is_never_a_spares_nor_shared(user, spare_
         await until(lambda: len(ready(user)) == 2)
         (user.agy.folder / "conversations" / user.agy.events("init")[spare_is_newer]["conversation"]).touch()
         latest = await agy.outcome(Call(launch, RECALL, 20_000, latest=True))
-        assert not psutil.pid_exists(ready(user)[0])
+    assert [message["pid"] for message in user.agy.messages] == [ready(user)[0]] * 2
     assert (latest.text, latest.conversation.id) == ("fact-1\n", first.conversation.id)
 
 

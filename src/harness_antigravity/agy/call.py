@@ -7,6 +7,11 @@ from typing import Any
 from harness import RouteError, Usage
 from harness_antigravity.agy.launch import Launch
 
+#: For `Agy.expect`: a client's main call, and a side call such as one for a title.
+FEW_SPARES = 2
+#: For a client that starts subagents, or whose every call opens a conversation.
+MANY_SPARES = 4
+
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
@@ -14,6 +19,7 @@ class Conversation:
 
     id: str
     #: How many calls it has had. A waiting process that counts differently has missed one.
+    #: To resume at 0 is to resume wherever the conversation stands.
     turn: int = 0
     #: Its size as agy last reported it.
     tokens: int = 0
@@ -45,6 +51,10 @@ class Started:
 
     conversation_id: str
     warm: bool
+    #: Why no process was ready. Empty when one was.
+    cold_reason: str = ""
+    #: Empty where agy chose the model and did not say which.
+    model: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +66,14 @@ class ToolStep:
     state: str
     parameters: Mapping[str, Any]
     error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Retried:
+    """agy asked the model again, and the new attempt follows."""
+
+    #: The end of the text so far, which is void.
+    dropped: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,11 +90,15 @@ class Outcome:
     model: str = ""
     #: Whether the process was ready before the call came.
     warm: bool = False
+    #: Why it was not.
+    cold_reason: str = ""
     #: The turns sent: more than one for a prompt that was loaded in parts.
     model_calls: int = 0
+    #: Whether every part of the prompt was sent.
+    delivered: bool = False
     #: The permissions that agy refused, such as `command`.
     denied: tuple[str, ...] = ()
-    #: agy no longer has the conversation to resume. The prompt was not sent.
+    #: The conversation to resume is gone, or has had another turn since. The prompt was not sent.
     lost: bool = False
     stderr: str = ""
     #: None while the process lives.

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from harness import RouteError, check_schema
+from harness import ErrorCode, RouteError, check_schema
 from harness_antigravity.agy import loading, terms
 from harness_antigravity.agy.binary import find_agy
 from harness_antigravity.agy.call import Call, Conversation, Event, Outcome, Started
@@ -22,72 +22,71 @@ from harness_antigravity.agy.session import session_arguments
 from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.spawner import Spawner
 from harness_antigravity.agy.workspace import check_folders
+from harness_antigravity.conversations.locks import Locks
+from harness_antigravity.conversations.store import Store
+from harness_antigravity.conversations.threads import Threads
+from harness_antigravity.conversations.turns import Turn
 
 
 class Agy:
-    """Building one does no I/O, and needs no host. `aclose` must follow its use."""
+    """Runs calls on a pool of agy processes.
+
+    Building one does no I/O, and needs no host. `aclose` must follow its use.
+    """
 
     def __init__(
         self, settings: Mapping[str, Any], cache_dir: Path, state_dir: Path, *, long_lived: bool = False
     ) -> None:
         self.settings = cast(Settings, dict(settings))
+        self.long_lived = long_lived
         self.cache_dir = cache_dir
         self.state_dir = state_dir
         self._spawner = Spawner(self.settings, cache_dir)
         self._pool = Pool(self.settings, self._spawner, keep_spares=long_lived)
         self.queries = Queries(self.settings, self._spawner)
         self.catalog = Catalog(self.settings, cache_dir, self.queries, self._spawner, long_lived=long_lived)
+        self._store = Store(state_dir)
+        self._locks = Locks(self._store)
+        self.threads = Threads(self._store)
         self._terms_mentioned = False
 
     async def run(self, call: Call) -> AsyncGenerator[Event, None]:
         """The events of one call, ending with its `Outcome`, which carries any failure.
 
-        Cancelling or closing the generator stops agy.
+        Cancelling or closing the generator returns at once, and stops agy in the background.
         """
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + call.timeout_ms / 1000
-        fresh = False
-        while True:
-            try:
-                messages = self._messages(call)
-                lease = await self._acquire(call, deadline, fresh)
-            except RouteError as error:
-                yield Outcome(error=error)
-                return
-            # A timer, because the consumer may be the one that is stuck.
-            timer = loop.call_at(deadline, lease.session.end, out_of_time(call.timeout_ms, "agy was stopped"))
-            exchange, keep_at = Exchange(call, lease), None
-            try:
-                if conversation := await exchange.start():
-                    if call.latest and (meant := self._pool.meant_by_latest(lease)):
-                        call = replace(call, latest=False, resume=Conversation(meant))
-                        continue
-                    self.mention_terms()
-                    if call.spare:
-                        self._pool.expect(call.launch, after=conversation)
-                    yield Started(conversation, lease.warm)
-                    async with aclosing(exchange.talk(messages)) as events:
-                        async for event in events:
-                            yield event
-                outcome = exchange.outcome()
-                if call.keep and not outcome.error:
-                    keep_at = outcome.conversation
-            finally:
-                timer.cancel()
-                self._pool.release(lease, keep_at)
-            if not exchange.missed:
-                yield outcome
-                return
-            fresh = True
+        deadline = asyncio.get_running_loop().time() + call.timeout_ms / 1000
+        turn = Turn(self._store, self._locks, call)
+        outcome = Outcome()
+        try:
+            async with aclosing(self._attempts(call, turn, deadline)) as events:
+                async for event in events:
+                    if isinstance(event, Outcome):
+                        outcome = event
+                    else:
+                        yield event
+        except RouteError as error:
+            outcome = Outcome(error=error.with_traceback(None))
+        finally:
+            # An interrupted agy is still saving the conversation.
+            if turn.conversation and self._pool.stopping(turn.conversation):
+                self._spawner.own(self.closed(turn.conversation)).add_done_callback(lambda _: turn.release())
+            else:
+                turn.release()
+        yield outcome
 
     async def outcome(self, call: Call) -> Outcome:
+        """Run a call without streaming it."""
         *_, last = [event async for event in self.run(call)]
         return cast(Outcome, last)
 
-    def expect(self, launch: Launch) -> None:
-        """Start a spare for a call that is about to come. Raises `RouteError` for a bad folder."""
+    def expect(self, launch: Launch, spares: int = 1) -> None:
+        """Have spares ready for this many new conversations at once. Raises `RouteError` for a bad folder."""
         check_folders(launch)
         self._pool.expect(launch)
+
+    def awaits_tools(self, conversation_id: str) -> None:
+        """Say that a client is running this conversation's tool calls, so its process is the last to go."""
 
     def drop(self, conversation_id: str) -> None:
         """End the process that waits in this conversation, if there is one."""
@@ -95,7 +94,8 @@ class Agy:
 
     async def closed(self, conversation_id: str) -> None:
         """Wait until no process that is being stopped can still write to this conversation."""
-        await self._pool.closed(conversation_id)
+        if stopping := self._pool.stopping(conversation_id):
+            await asyncio.wait(stopping)
 
     def argv(self, call: Call) -> list[str]:
         """What a new process for this call would be started with. It changes nothing."""
@@ -107,7 +107,7 @@ class Agy:
         return self._spawner.private_folder()
 
     def executable(self) -> str:
-        """Raises `NOT_INSTALLED`, with the way to install it."""
+        """The path of agy. Raises `NOT_INSTALLED`, with the way to install it."""
         return find_agy(self.settings)
 
     def mention_terms(self) -> None:
@@ -119,9 +119,57 @@ class Agy:
         self._pool.close()
         self.queries.close()
         await self._spawner.aclose()
+        await self._store.aclose()
+
+    async def _attempts(self, call: Call, turn: Turn, deadline: float) -> AsyncGenerator[Event, None]:
+        """Run a call on a process, and on another if that one turns out to be dead. Raises `RouteError`."""
+        messages = self._messages(call)
+        fresh = False
+        while True:
+            if call.resume and not turn.conversation:
+                if not (resume := await turn.join(call.resume)):
+                    message = f"another call has continued the conversation {call.resume.id}."
+                    yield Outcome(error=RouteError(ErrorCode.INVALID_REQUEST, message), lost=True)
+                    return
+                call = replace(call, resume=resume)
+            lease = await self._acquire(call, deadline, fresh)
+            # A timer, because the consumer may be the one that is stuck.
+            late = out_of_time(call.timeout_ms, "agy was stopped")
+            timer = asyncio.get_running_loop().call_at(deadline, lease.session.end, late)
+            exchange, keep_at = Exchange(call, lease), None
+            try:
+                if conversation := await exchange.start():
+                    if call.latest and (meant := self._pool.meant_by_latest(lease)):
+                        call = replace(call, latest=False, resume=Conversation(meant))
+                        continue
+                    yield await self._begin(call, turn, lease, conversation)
+                    async with aclosing(exchange.talk(messages)) as events:
+                        async for event in events:
+                            yield event
+                outcome = replace(exchange.outcome(), cold_reason=lease.cold_reason)
+                if call.keep and not outcome.error:
+                    keep_at = outcome.conversation
+            finally:
+                timer.cancel()
+                self._pool.release(lease, keep_at)
+            if not exchange.missed:
+                yield outcome
+                return
+            fresh = True
+            if not call.resume:
+                turn.release()
+
+    async def _begin(self, call: Call, turn: Turn, lease: Lease, conversation: str) -> Started:
+        """Do what must come between agy's start and the prompt."""
+        await turn.begin(conversation)
+        self.mention_terms()
+        if call.spare:
+            self._pool.expect(call.launch, after=conversation)
+        model = (lease.session.init and lease.session.init.model) or call.launch.model
+        return Started(conversation, lease.warm, lease.cold_reason, model)
 
     def _messages(self, call: Call) -> list[str]:
-        """Refuse what can be refused before any quota is spent."""
+        """Split the prompt into messages. Raises for what can be refused before any quota is spent."""
         launch = call.launch
         loading.check_room(launch.model, call.resume.tokens if call.resume else 0, call.prompt)
         check_folders(launch)

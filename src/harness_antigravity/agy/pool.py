@@ -28,6 +28,7 @@ class Lease:
         #: It was started before the call came, and so may have died unnoticed.
         self.reused = reused
         self.warm = session.init is not None
+        self.cold_reason = "" if self.warm else "no process was ready"
 
 
 class Pool:
@@ -102,10 +103,10 @@ class Pool:
             if slot.state is State.IDLE and slot.conversation == conversation:
                 self._retire(slot, session)
 
-    async def closed(self, conversation: str) -> None:
+    def stopping(self, conversation: str) -> list[asyncio.Task[None]]:
+        """The tasks that are stopping a process of this conversation."""
         ending = (slot for slot, session in self._sessions.items() if session.ended)
-        if keepers := [self._keepers[slot] for slot in ending if slot.conversation == conversation]:
-            await asyncio.wait(keepers)
+        return [self._keepers[slot] for slot in ending if slot.conversation == conversation]
 
     def close(self) -> None:
         """End every process and fail every call. The spawner waits for them to be gone."""

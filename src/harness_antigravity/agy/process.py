@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from harness_antigravity.agy.diagnosis import SIGN_IN_PROMPT
+from harness_antigravity.agy.reaper import INTERRUPT_SECONDS
 
 if sys.platform == "win32":
     OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
@@ -30,6 +31,8 @@ _DRAIN_SECONDS = 0.05
 
 
 class Process(asyncio.SubprocessProtocol):
+    """One run of agy. `mark` is an environment variable and its value, which its descendants inherit."""
+
     def __init__(self, mark: tuple[str, str], folder: Path, on_output: Callable[[bytes], None]) -> None:
         #: Files that belong to this run start with this path, and are deleted with it.
         self.log_file = folder / f"{mark[1]}.log"
@@ -51,7 +54,7 @@ class Process(asyncio.SubprocessProtocol):
             lambda: self, *argv, cwd=cwd, env={**env, "PWD": cwd, name: value}, **OWN_GROUP
         )
         # `stop` needs it, and it is slow to import. Now that costs nothing, as agy is starting.
-        import_module("harness_antigravity.agy.reaper")
+        import_module("harness.processes")
 
     @property
     def exit_code(self) -> int | None:
@@ -59,7 +62,7 @@ class Process(asyncio.SubprocessProtocol):
 
     @property
     def stderr(self) -> str:
-        """Its tail, without what belongs to earlier turns."""
+        """The end of agy's stderr, without what belongs to earlier turns."""
         return self._stderr.decode(errors="replace")
 
     def read_log(self) -> str:
@@ -84,15 +87,15 @@ class Process(asyncio.SubprocessProtocol):
     async def stop(self, *, interrupt: bool) -> None:
         """End agy and its descendants, within about two seconds. `interrupt` is for one in mid-work."""
         if self._transport:
-            from harness_antigravity.agy import reaper
+            from harness.processes import end_processes
 
             self.close_input()
             if not interrupt:
                 await asyncio.wait([self._exited], timeout=_LEAVE_SECONDS)
             if not self._exited.done():
                 self._signal_group(kill=False)
-                await asyncio.wait([self._exited], timeout=reaper.INTERRUPT_SECONDS)
-            await asyncio.to_thread(reaper.kill_marked, *self._mark)
+                await asyncio.wait([self._exited], timeout=INTERRUPT_SECONDS)
+            await asyncio.to_thread(end_processes, marked="=".join(self._mark))
             self._signal_group(kill=True)
             await asyncio.wait([self._exited], timeout=1)
             if (stdin := self._stdin()) and stdin.get_write_buffer_size():

@@ -1,4 +1,4 @@
-"""Sessions, which name a conversation within a workspace, and each conversation's count of turns."""
+"""Sessions, which name a conversation within a workspace."""
 
 import os
 import time
@@ -9,15 +9,15 @@ from sqlite3 import Connection
 from typing import Any
 
 from harness import HarnessError
-from harness_antigravity.tools.state.store import Store
+from harness_antigravity.conversations.store import Store
 
-#: A count matters only while some server could still hold an idle process of that conversation.
-_COUNT_KEPT_SECONDS = 30 * 86400
 _COLUMNS = "workspace, id, home, conversation, model, effort, used_at"
 
 
 @dataclass(frozen=True, slots=True)
 class Session:
+    """A client's name for a conversation, with the model that it last used."""
+
     workspace: Path
     id: str
     #: The default folder of the server that last used it.
@@ -29,6 +29,8 @@ class Session:
 
 
 class Sessions:
+    """The stored sessions, within the limits of one server."""
+
     def __init__(self, store: Store, settings: Mapping[str, Any]) -> None:
         self._store = store
         self._settings = settings
@@ -46,32 +48,20 @@ class Sessions:
         return found[0] if found else None
 
     async def within(self, folder: Path) -> list[Session]:
-        """Those of this workspace, and those that a server started here keeps elsewhere. Newest first."""
+        """The sessions of a workspace, and those that a server started there keeps elsewhere."""
         return await self._select("? IN (workspace, home)", os.fsencode(folder))
 
-    async def turns(self, conversation: str) -> int:
-        return await self._store.read(lambda database: _turns(database, conversation))
-
     async def latest_conversation(self, workspace: Path) -> str:
+        """The id of the conversation that last had a turn in a workspace, or nothing."""
         query = "SELECT id FROM conversations WHERE workspace = ? ORDER BY used_at DESC LIMIT 1"
         row = await self._store.read(
             lambda database: database.execute(query, [os.fsencode(workspace)]).fetchone()
         )
         return row[0] if row else ""
 
-    async def record_turn(self, conversation: str, workspace: str, session: Session | None) -> None:
-        """Count a turn that is about to start, and point the session at its conversation."""
-
-        def record(database: Connection) -> None:
-            now = time.time()
-            if not (turns := _turns(database, conversation)):
-                database.execute("DELETE FROM conversations WHERE used_at < ?", [now - _COUNT_KEPT_SECONDS])
-            row = conversation, os.fsencode(workspace), turns + 1, now
-            database.execute("REPLACE INTO conversations VALUES (?, ?, ?, ?)", row)
-            if session:
-                self._save(database, session, conversation, now)
-
-        await self._store.write(record)
+    async def save(self, session: Session, conversation: str) -> None:
+        """Point a session at its conversation."""
+        await self._store.write(lambda database: self._save(database, session, conversation, time.time()))
 
     async def delete(self, sessions: list[Session]) -> None:
         keys = [(os.fsencode(session.workspace), session.id) for session in sessions]
@@ -80,7 +70,7 @@ class Sessions:
             await self._store.write(lambda database: database.executemany(statement, keys).rowcount)
 
     def _save(self, database: Connection, session: Session, conversation: str, now: float) -> None:
-        """Servers differ in their limits, so each applies its own only to the sessions that it keeps."""
+        """Save a session and prune. Servers differ in their limits, so each prunes only its own."""
         home = os.fsencode(session.home)
         names = os.fsencode(session.workspace), session.id, home, conversation, session.model, session.effort
         database.execute(
@@ -101,11 +91,6 @@ class Sessions:
             Session(Path(os.fsdecode(workspace)), name, Path(os.fsdecode(home)), *rest)
             for workspace, name, home, *rest in rows
         ]
-
-
-def _turns(database: Connection, conversation: str) -> int:
-    row = database.execute("SELECT turns FROM conversations WHERE id = ?", [conversation]).fetchone()
-    return row[0] if row else 0
 
 
 def _number(variable: str, setting: int) -> int:

@@ -1,0 +1,216 @@
+"""The SQLite file that all harness processes of one user share. It appears at the first write."""
+
+import asyncio
+import itertools
+import logging
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from sqlite3 import Connection
+from typing import TypeVar
+
+from harness import HarnessError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+#: An earlier release refuses a higher format, and its servers and job supervisors may still be running.
+#: So a new table keeps the format. A new column does not: those releases insert whole rows.
+FORMAT = 1
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS sessions (
+        workspace BLOB NOT NULL, id TEXT NOT NULL, home BLOB NOT NULL, conversation TEXT NOT NULL,
+        model TEXT NOT NULL, effort TEXT NOT NULL, used_at REAL NOT NULL, expires_at REAL NOT NULL,
+        PRIMARY KEY (workspace, id))""",
+    """CREATE TABLE IF NOT EXISTS conversations (
+        id TEXT PRIMARY KEY, workspace BLOB NOT NULL, turns INTEGER NOT NULL, used_at REAL NOT NULL)""",
+    "CREATE TABLE IF NOT EXISTS jobs (id TEXT PRIMARY KEY, state TEXT NOT NULL, record TEXT NOT NULL)",
+    """CREATE TABLE IF NOT EXISTS threads (
+        conversation TEXT PRIMARY KEY, key BLOB NOT NULL, turn INTEGER NOT NULL, tokens INTEGER NOT NULL,
+        details TEXT NOT NULL, used_at REAL NOT NULL)""",
+    "CREATE INDEX IF NOT EXISTS threads_by_key ON threads (key)",
+)
+_BUSY_SECONDS = 15
+#: Each part of the store that no setting bounds, with the most rows that it keeps.
+_BOUNDED = (
+    ("threads", "1", 2000),
+    ("conversations", "length(workspace) = 0", 10_000),
+    ("conversations", "length(workspace) > 0", 10_000),
+)
+_KEPT_SECONDS = 30 * 86400
+_WRITES_BETWEEN_PRUNINGS = 500
+
+
+class Store:
+    """A connection to the file. Building one does no I/O, and `aclose` must follow its use.
+
+    All work runs on one thread, in order, so a wait for the disk or another process holds up no request.
+    Work raises `HarnessError` where the file cannot be used. With `or_in_memory` it then runs on a
+    database that only this object has.
+    """
+
+    def __init__(self, state_dir: Path) -> None:
+        self.folder = state_dir / "antigravity"
+        self._path = self.folder / "state.db"
+        self._thread = ThreadPoolExecutor(1, "store")
+        self._connection: Connection | None = None
+        self._in_memory: Connection | None = None
+        self._opened: int | None = None
+        self._writes = itertools.count()
+        self._used = False
+        self._closed = False
+        self._warned = False
+
+    async def read(self, work: Callable[[Connection], T], *, or_in_memory: bool = False) -> T:
+        """Run `work` on one snapshot."""
+        return await asyncio.wrap_future(self._submit(work, writes=False, or_in_memory=or_in_memory))
+
+    async def write(self, work: Callable[[Connection], T], *, or_in_memory: bool = False) -> T:
+        """Run `work` as one transaction."""
+        return await asyncio.wrap_future(self._submit(work, writes=True, or_in_memory=or_in_memory))
+
+    def write_later(self, work: Callable[[Connection], None]) -> None:
+        """Queue `work` as one transaction, which runs in memory if it must."""
+        if not self._closed:
+            self._submit(work, writes=True, or_in_memory=True)
+
+    async def aclose(self) -> None:
+        """Finish the queued work and close the file."""
+        if self._used and not self._closed:
+            self._closed = True
+            await asyncio.wrap_future(self._thread.submit(self._close_all))
+            self._thread.shutdown(wait=False)
+
+    def subfolder(self, name: str) -> Path:
+        """A folder beside the store, made if need be. Only the owner can enter."""
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self.folder / name).mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise self.unusable(error) from None
+        return self.folder / name
+
+    def unusable(self, error: Exception) -> HarnessError:
+        """The error for a failure of the file or its folder, with the fix."""
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            fix = "It is damaged: move state.db* away to start afresh. Logs, patches and worktrees stay."
+        else:
+            fix = "Free some space or make the folder writable, or set HARNESS_HOME to another folder."
+        return HarnessError(f"cannot use {self._path}: {error}. {fix}")
+
+    def _submit(self, work: Callable[[Connection], T], *, writes: bool, or_in_memory: bool) -> Future[T]:
+        def run() -> T:
+            try:
+                return self._run(work, writes=writes)
+            except HarnessError as error:
+                if not or_in_memory:
+                    raise
+                if not self._warned:
+                    self._warned = True
+                    log.warning("conversations will not be remembered after this run: %s", error)
+                return self._transact(self._memory(), work, writes=writes)
+
+        self._used = True
+        return self._thread.submit(run)
+
+    def _run(self, work: Callable[[Connection], T], *, writes: bool) -> T:
+        try:
+            # A store that was moved away or deleted is no longer the one that others see.
+            if self._inode() != self._opened:
+                self._close()
+            if not (writes or self._connection or self._path.exists()):
+                return work(self._memory())
+            self._connection = self._connection or self._open()
+            return self._transact(self._connection, work, writes=writes)
+        except (sqlite3.Error, OSError) as error:
+            self._close()
+            raise self.unusable(error) from None
+
+    def _transact(self, database: Connection, work: Callable[[Connection], T], *, writes: bool) -> T:
+        with database:
+            database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            # Each time, because a newer release may start while this process runs.
+            self._check_format(database)
+            if writes and not next(self._writes) % _WRITES_BETWEEN_PRUNINGS:
+                _prune(database)
+            return work(database)
+
+    def _memory(self) -> Connection:
+        if not self._in_memory:
+            self._in_memory = sqlite3.connect(":memory:", isolation_level=None)
+            _create_tables(self._in_memory)
+        return self._in_memory
+
+    def _open(self) -> Connection:
+        self.subfolder("")
+        if not self._path.exists():
+            self._path.touch(mode=0o600)
+        self._opened = self._inode()
+        database = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
+        try:
+            if not self._check_format(database):
+                _use_wal(database)
+            if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'threads'").fetchone():
+                with database:
+                    database.execute("BEGIN IMMEDIATE")
+                    self._check_format(database)
+                    _create_tables(database)
+            # With a write-ahead log this still survives any crash of a process, and waits for no disk.
+            database.execute("PRAGMA synchronous = NORMAL")
+        except BaseException:
+            database.close()
+            raise
+        return database
+
+    def _inode(self) -> int | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return self._path.stat().st_ino
+        return None
+
+    def _check_format(self, database: Connection) -> int:
+        found: int = database.execute("PRAGMA user_version").fetchone()[0]
+        if found > FORMAT:
+            raise HarnessError(
+                f"{self._path} has format {found}, and this release reads up to {FORMAT}. Update harness."
+            )
+        return found
+
+    def _close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _close_all(self) -> None:
+        self._close()
+        if self._in_memory:
+            self._in_memory.close()
+
+
+def _create_tables(database: Connection) -> None:
+    for statement in _SCHEMA:
+        database.execute(statement)
+    database.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _prune(database: Connection) -> None:
+    for table, part, most in _BOUNDED:
+        surplus = f"SELECT rowid FROM {table} WHERE {part} ORDER BY rowid DESC LIMIT -1 OFFSET {most}"
+        statement = f"DELETE FROM {table} WHERE used_at < ? OR rowid IN ({surplus})"
+        database.execute(statement, [time.time() - _KEPT_SECONDS])
+
+
+def _use_wal(database: Connection) -> None:
+    """Turn on the write-ahead log. SQLite does not wait here for another process that does the same."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            database.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

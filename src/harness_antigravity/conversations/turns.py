@@ -1,0 +1,76 @@
+"""The rule that a conversation takes one turn at a time, whichever process asks.
+
+agy does not lock a conversation, and a process of it does not see the turns that another one takes. So a
+call locks its conversation here, and moves the stored count of turns on before the prompt is sent. A
+process that waits at an older count is never used again.
+"""
+
+import os
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from sqlite3 import Connection
+
+from harness import ErrorCode, HarnessError, RouteError
+from harness_antigravity.agy.call import Call, Conversation
+from harness_antigravity.agy.launch import Containment
+from harness_antigravity.conversations.locks import Locks
+from harness_antigravity.conversations.store import Store
+
+
+class Turn:
+    """One call's hold on its conversation. `release` must follow its use."""
+
+    def __init__(self, store: Store, locks: Locks, call: Call) -> None:
+        self._store = store
+        self._locks = locks
+        self._timeout_ms = call.timeout_ms
+        has_tools = call.launch.containment != Containment.TEXT_ONLY
+        self._workspace = (call.original or call.launch.workspace) if has_tools else ""
+        #: The call joins a conversation wherever it stands, which only the store can say. Any other call
+        #: has its conversation to itself, so a full disk need not cost its answer.
+        self._needs_store = call.latest or bool(call.resume and not call.resume.turn)
+        self._lock = ExitStack()
+        #: The id of the conversation that is held.
+        self.conversation = ""
+
+    async def join(self, point: Conversation) -> Conversation | None:
+        """Lock a conversation and count this turn. Returns where it stood, or None if that is past `point`.
+
+        Raises `RouteError`.
+        """
+
+        def count(database: Connection) -> int | None:
+            row = database.execute("SELECT turns FROM conversations WHERE id = ?", [point.id]).fetchone()
+            turns = max(row[0] if row else 0, point.turn)
+            if point.turn and turns > point.turn:
+                return None
+            row = point.id, os.fsencode(self._workspace), turns + 1, time.time()
+            database.execute("REPLACE INTO conversations VALUES (?, ?, ?, ?)", row)
+            return turns
+
+        try:
+            await self._hold(point.id)
+            turns = await self._store.write(count, or_in_memory=not self._needs_store)
+        except RouteError:
+            raise
+        except HarnessError as error:
+            raise RouteError(ErrorCode.UNKNOWN, str(error)) from None
+        return None if turns is None else replace(point, turn=turns)
+
+    async def begin(self, conversation: str) -> None:
+        """Join the conversation that agy has just opened, if another call could find it by its workspace."""
+        if self._workspace and not self.conversation:
+            await self.join(Conversation(conversation))
+
+    def release(self) -> None:
+        self._lock.close()
+        self.conversation = ""
+
+    async def _hold(self, conversation: str) -> None:
+        try:
+            self._lock = await self._locks.acquire("conversation", conversation, self._timeout_ms)
+        except HarnessError as error:
+            if self._needs_store or isinstance(error, RouteError):
+                raise
+        self.conversation = conversation
