@@ -2,14 +2,14 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 from harness import ErrorCode, RouteError, check_schema
-from harness_antigravity.agy import loading, terms
+from harness_antigravity.agy import invisible, loading, terms
 from harness_antigravity.agy.binary import find_agy
 from harness_antigravity.agy.call import Call, Conversation, Event, Outcome, Started
 from harness_antigravity.agy.catalog import Catalog
@@ -31,17 +31,24 @@ from harness_antigravity.conversations.turns import Turn
 class Agy:
     """Runs calls on a pool of agy processes.
 
-    Building one does no I/O, and needs no host. `aclose` must follow its use.
+    Building one does no I/O, and needs no host. `aclose` must follow its use. `hidden` names the
+    environment variables that hold other routes' secrets, which agy does not get.
     """
 
     def __init__(
-        self, settings: Mapping[str, Any], cache_dir: Path, state_dir: Path, *, long_lived: bool = False
+        self,
+        settings: Mapping[str, Any],
+        cache_dir: Path,
+        state_dir: Path,
+        *,
+        long_lived: bool = False,
+        hidden: Callable[[], Iterable[str]] = tuple,
     ) -> None:
         self.settings = cast(Settings, dict(settings))
         self.long_lived = long_lived
         self.cache_dir = cache_dir
         self.state_dir = state_dir
-        self._spawner = Spawner(self.settings, cache_dir)
+        self._spawner = Spawner(self.settings, cache_dir, hidden)
         self._pool = Pool(self.settings, self._spawner, keep_spares=long_lived)
         self.queries = Queries(self.settings, self._spawner)
         self.catalog = Catalog(self.settings, cache_dir, self.queries, self._spawner, long_lived=long_lived)
@@ -50,30 +57,12 @@ class Agy:
         self.threads = Threads(self._store)
         self._terms_mentioned = False
 
-    async def run(self, call: Call) -> AsyncGenerator[Event, None]:
+    def run(self, call: Call) -> AsyncGenerator[Event, None]:
         """The events of one call, ending with its `Outcome`, which carries any failure.
 
         Cancelling or closing the generator returns at once, and stops agy in the background.
         """
-        deadline = asyncio.get_running_loop().time() + call.timeout_ms / 1000
-        turn = Turn(self._store, self._locks, call)
-        outcome = Outcome()
-        try:
-            async with aclosing(self._attempts(call, turn, deadline)) as events:
-                async for event in events:
-                    if isinstance(event, Outcome):
-                        outcome = event
-                    else:
-                        yield event
-        except RouteError as error:
-            outcome = Outcome(error=error.with_traceback(None))
-        finally:
-            # An interrupted agy is still saving the conversation.
-            if turn.conversation and self._pool.stopping(turn.conversation):
-                self._spawner.own(self.closed(turn.conversation)).add_done_callback(lambda _: turn.release())
-            else:
-                turn.release()
-        yield outcome
+        return invisible.preserving(self._run, call)
 
     async def outcome(self, call: Call) -> Outcome:
         """Run a call without streaming it."""
@@ -120,6 +109,27 @@ class Agy:
         self.queries.close()
         await self._spawner.aclose()
         await self._store.aclose()
+
+    async def _run(self, call: Call) -> AsyncGenerator[Event, None]:
+        deadline = asyncio.get_running_loop().time() + call.timeout_ms / 1000
+        turn = Turn(self._store, self._locks, call)
+        outcome = Outcome()
+        try:
+            async with aclosing(self._attempts(call, turn, deadline)) as events:
+                async for event in events:
+                    if isinstance(event, Outcome):
+                        outcome = event
+                    else:
+                        yield event
+        except RouteError as error:
+            outcome = Outcome(error=error.with_traceback(None))
+        finally:
+            # An interrupted agy is still saving the conversation.
+            if turn.conversation and self._pool.stopping(turn.conversation):
+                self._spawner.own(self.closed(turn.conversation)).add_done_callback(lambda _: turn.release())
+            else:
+                turn.release()
+        yield outcome
 
     async def _attempts(self, call: Call, turn: Turn, deadline: float) -> AsyncGenerator[Event, None]:
         """Run a call on a process, and on another if that one turns out to be dead. Raises `RouteError`."""

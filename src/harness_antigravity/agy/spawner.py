@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,7 +26,10 @@ _ABANDONED_SECONDS = 7 * 86400
 
 
 class Spawner:
-    def __init__(self, settings: Settings, cache_dir: Path) -> None:
+    def __init__(
+        self, settings: Settings, cache_dir: Path, hidden: Callable[[], Iterable[str]] = tuple
+    ) -> None:
+        self._hidden = hidden
         self._settings = settings
         token = os.urandom(6).hex()
         self._mark = f"HARNESS_AGY_{token.upper()}"

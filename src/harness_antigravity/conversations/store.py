@@ -29,6 +29,8 @@ _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS conversations (
         id TEXT PRIMARY KEY, workspace BLOB NOT NULL, turns INTEGER NOT NULL, used_at REAL NOT NULL)""",
     "CREATE TABLE IF NOT EXISTS jobs (id TEXT PRIMARY KEY, state TEXT NOT NULL, record TEXT NOT NULL)",
+    """CREATE TABLE IF NOT EXISTS lapsed_sessions (
+        workspace BLOB NOT NULL, id TEXT NOT NULL, used_at REAL NOT NULL, PRIMARY KEY (workspace, id))""",
     """CREATE TABLE IF NOT EXISTS threads (
         conversation TEXT PRIMARY KEY, key BLOB NOT NULL, turn INTEGER NOT NULL, tokens INTEGER NOT NULL,
         details TEXT NOT NULL, used_at REAL NOT NULL)""",
@@ -38,6 +40,7 @@ _BUSY_SECONDS = 15
 #: Each part of the store that no setting bounds, with the most rows that it keeps.
 _BOUNDED = (
     ("threads", "1", 2000),
+    ("lapsed_sessions", "1", 10_000),
     ("conversations", "length(workspace) = 0", 10_000),
     ("conversations", "length(workspace) > 0", 10_000),
 )

@@ -51,6 +51,15 @@ class Sessions:
         """The sessions of a workspace, and those that a server started there keeps elsewhere."""
         return await self._select("? IN (workspace, home)", os.fsencode(folder))
 
+    async def has_lapsed(self, workspace: Path, name: str) -> bool:
+        """Whether a session expired or gave way to newer ones, and has not been used or deleted since."""
+        query = (
+            "SELECT 1 FROM lapsed_sessions WHERE workspace = :folder AND id = :name UNION "
+            "SELECT 1 FROM sessions WHERE workspace = :folder AND id = :name AND expires_at < :now"
+        )
+        values = {"folder": os.fsencode(workspace), "name": name, "now": time.time()}
+        return await self._store.read(lambda database: bool(database.execute(query, values).fetchone()))
+
     async def latest_conversation(self, workspace: Path) -> str:
         """The id of the conversation that last had a turn in a workspace, or nothing."""
         query = "SELECT id FROM conversations WHERE workspace = ? ORDER BY used_at DESC LIMIT 1"
@@ -76,11 +85,14 @@ class Sessions:
         database.execute(
             "REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*names, now, now + self.ttl_ms / 1000]
         )
-        database.execute(
-            "DELETE FROM sessions WHERE expires_at < ? OR rowid IN "
-            "(SELECT rowid FROM sessions WHERE home = ? ORDER BY used_at DESC LIMIT -1 OFFSET ?)",
-            [now, home, self.most],
+        database.execute("DELETE FROM lapsed_sessions WHERE workspace = ? AND id = ?", names[:2])
+        lapsed = (
+            "FROM sessions WHERE expires_at < :now OR rowid IN "
+            "(SELECT rowid FROM sessions WHERE home = :home ORDER BY used_at DESC LIMIT -1 OFFSET :most)"
         )
+        limits = {"now": now, "home": home, "most": self.most}
+        database.execute(f"REPLACE INTO lapsed_sessions SELECT workspace, id, :now {lapsed}", limits)
+        database.execute(f"DELETE {lapsed}", limits)
 
     async def _select(self, condition: str, *values: object) -> list[Session]:
         query = f"SELECT {_COLUMNS} FROM sessions WHERE {condition} AND expires_at >= ? ORDER BY used_at DESC"
