@@ -23,7 +23,7 @@ def test_it_listens_on_loopback_with_a_private_key_that_lasts_and_is_never_shown
         assert [found.laddr.ip for found in sockets if found.status == "LISTEN"] == ["127.0.0.1"]
         first.create(script("a secret answer"))
         first.post(script("a secret answer", ["fail", "SERVER"]))
-    assert "scripted: stop" in first.log
+    assert "openai -> scripted: stop" in first.log
     assert "secret" not in first.log
     assert first.key not in first.printed + first.log
     assert (user.config / "state/gateway-key").stat().st_mode & 0o777 == 0o600

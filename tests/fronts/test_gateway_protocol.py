@@ -41,9 +41,11 @@ def test_models_are_listed_although_another_route_has_no_catalog(gateway):
     assert [(model.id, model.context_length) for model in models] == [
         ("scripted/small", 32_000),
         ("scripted/org/large", 500_000),
+        ("small", 32_000),
+        ("org/large", 500_000),
     ]
     assert gateway.client.models.retrieve("scripted/org/large") == models[1]
-    assert gateway.client.models.retrieve("small") == models[0]
+    assert gateway.client.models.retrieve("small") == models[2]
     with pytest.raises(openai.NotFoundError):
         gateway.client.models.retrieve("scripted/none")
 
@@ -238,11 +240,12 @@ def test_a_foreign_host_or_origin_is_refused_even_with_the_key(gateway, headers,
 def test_an_allowed_page_passes_the_browsers_preflight_without_the_key(gateway):
     headers = {
         "origin": "app://notes",
+        "access-control-request-method": "POST",
         "access-control-request-headers": "authorization",
         "authorization": "",
     }
     answer = gateway.http.options("/chat/completions", headers=headers)
-    assert (answer.status_code, answer.headers["access-control-allow-headers"]) == (204, "authorization")
+    assert (answer.status_code, answer.headers["access-control-allow-headers"]) == (200, "authorization")
 
 
 def test_a_large_body_is_refused_with_or_without_a_stated_length(gateway):
@@ -262,4 +265,4 @@ def test_a_wrong_path_method_or_body_gets_an_error_in_openais_shape(gateway):
         (405, "method_not_allowed"),
         (400, "invalid_json"),
     ]
-    assert "Chat Completions" in gateway.http.post("/responses").json()["error"]["message"]
+    assert "/v1/chat/completions" in answers[0].json()["error"]["message"]

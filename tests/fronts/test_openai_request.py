@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import Attachment, Message, Text, ToolCall, ToolChoice
-from harness.builtins.gateway.errors import ApiError
+from harness import Attachment, HttpError, JsonObject, Message, Text, ToolCall, ToolChoice
 from harness.builtins.openai_chat.request import read_request
 
 HI = {"role": "user", "content": "hi"}
@@ -16,7 +15,7 @@ def tool(name):
 
 
 def read(**body):
-    return read_request(json.dumps({"messages": [HI], **body}).encode()).request
+    return read_request(JsonObject({"messages": [HI], **body}))
 
 
 def test_opening_system_and_developer_messages_are_the_system_prompt():
@@ -110,7 +109,7 @@ def test_neutral_null_and_unknown_parameters_ask_for_nothing():
 
 
 def test_a_body_saved_with_a_byte_order_mark_reads_the_same():
-    assert read_request(json.dumps({"messages": [HI]}).encode("utf-8-sig")).request == read()
+    assert read_request(JsonObject.parse(json.dumps({"messages": [HI]}).encode("utf-8-sig"))) == read()
 
 
 @pytest.mark.parametrize(
@@ -137,7 +136,6 @@ def test_a_body_saved_with_a_byte_order_mark_reads_the_same():
         ({"tool_choice": "required"}, "tool_choice"),
         ({"tool_choice": "any"}, "tool_choice"),
         ({"response_format": {"type": "json_schema"}}, "response_format.json_schema"),
-        ({"stream": "false"}, "stream"),
         ({"temperature": 3}, "temperature"),
         ({"max_tokens": True}, "max_tokens"),
         ({"max_tokens": 0}, "max_tokens"),
@@ -145,7 +143,7 @@ def test_a_body_saved_with_a_byte_order_mark_reads_the_same():
     ],
 )
 def test_a_refusal_names_the_parameter(body, param):
-    with pytest.raises(ApiError) as raised:
+    with pytest.raises(HttpError) as raised:
         read(**body)
     assert (raised.value.status, raised.value.param) == (400, param)
 
@@ -156,8 +154,8 @@ def test_a_refusal_names_the_parameter(body, param):
     ids=lambda data: data[:9],
 )
 def test_a_body_that_is_no_json_object_is_refused(data):
-    with pytest.raises(ApiError, match="The body"):
-        read_request(data)
+    with pytest.raises(HttpError, match="The body"):
+        JsonObject.parse(data)
 
 
 WORDS = st.sampled_from(
@@ -198,6 +196,6 @@ KEYS = st.sampled_from(["messages", "tools", "tool_choice", "response_format", "
 def test_any_body_is_read_or_refused(body):
     try:
         outcome = bool(read(**body).messages)
-    except ApiError as error:
+    except HttpError as error:
         outcome = error.status == 400
     assert outcome

@@ -12,10 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from harness.builtins.gateway.errors import ApiError
-from harness.errors import HarnessError
-from harness.files import decode_text, write_atomically
-from harness.profiles import folders
+from harness import HarnessError, HttpError, decode_text, write_atomically
 
 KEY_VARIABLE = "HARNESS_API_KEY"
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
@@ -23,16 +20,18 @@ _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 @dataclass(frozen=True, slots=True)
 class Key:
+    """The secret that every request must carry."""
+
     secret: str = field(repr=False)
-    #: None when the key came from the environment.
-    file: Path | None
+    #: Where it is stored, if anywhere.
+    file: Path | None = None
 
     @classmethod
-    def find(cls) -> "Key":
+    def find(cls, state_dir: Path) -> "Key":
         """The environment's key, else the stored one, which is made on first use."""
         if secret := os.environ.get(KEY_VARIABLE, "").strip():
-            return cls(_sendable(secret, KEY_VARIABLE, "Change it, or unset it"), None)
-        file = folders.state_dir() / "gateway-key"
+            return cls(_sendable(secret, KEY_VARIABLE, "Change it, or unset it"))
+        file = state_dir / "gateway-key"
         try:
             if not _stored(file):
                 file.parent.mkdir(parents=True, exist_ok=True)
@@ -50,14 +49,15 @@ class Key:
             raise HarnessError(message) from None
 
     def check(self, headers: Mapping[str, str]) -> None:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(
-            given.strip().encode(), self.secret.encode()
-        ):
+        """Raise unless one of the two headers holds the key. Anthropic's clients may send both."""
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        given = (token if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
+        if not any(key and hmac.compare_digest(key.strip().encode(), self.secret.encode()) for key in given):
             message = (
-                "Missing or wrong key. Send `Authorization: Bearer KEY`; `harness serve` prints where it is."
+                "Missing or wrong key. Send `Authorization: Bearer KEY` or `x-api-key: KEY`; "
+                "`harness serve` prints where it is."
             )
-            raise ApiError(401, "invalid_api_key", message)
+            raise HttpError(401, "invalid_api_key", message)
 
 
 def check_caller(headers: Mapping[str, str], settings: Mapping[str, Any]) -> None:
@@ -65,11 +65,11 @@ def check_caller(headers: Mapping[str, str], settings: Mapping[str, Any]) -> Non
     host = re.sub(r":\d*$", "", headers.get("host", "")).lower()
     if host not in _LOOPBACK and host not in map(str.lower, settings["allowedHosts"]):
         message = f"The host {host!r} is not allowed. Use 127.0.0.1, or add it to gateway.allowedHosts."
-        raise ApiError(403, "host_not_allowed", message)
+        raise HttpError(403, "host_not_allowed", message)
     origin = headers.get("origin")
     if origin is not None and origin.lower() not in map(str.lower, settings["allowedOrigins"]):
         message = f"The origin {origin!r} is not allowed. If you trust it, add it to gateway.allowedOrigins."
-        raise ApiError(403, "origin_not_allowed", message)
+        raise HttpError(403, "origin_not_allowed", message)
 
 
 def _stored(file: Path) -> str:

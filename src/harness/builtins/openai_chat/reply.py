@@ -1,64 +1,81 @@
-"""Chunks as a Chat Completion, whole or as server-sent events. No I/O.
+"""An answer as a Chat Completion, whole or as server-sent events. No I/O."""
 
-All JSON is ASCII, so that half of a split emoji is still valid on the wire.
-"""
-
-import json
 import os
+import re
 import time
 from typing import Any
 
-from harness.builtins.gateway.errors import ApiError
-from harness.llm.answer import Answer
-from harness.llm.chunks import Chunk, Finish, TextDelta, ToolCallDelta, Usage
-from harness.llm.route import Model, Route
+from harness import (
+    Answer,
+    BlockEnd,
+    EventWriter,
+    HttpError,
+    Reasoning,
+    ReasoningDelta,
+    TextDelta,
+    ToolCallDelta,
+    Usage,
+)
 
-KEEP_ALIVE = ": keep-alive\n\n"
 _REASONS = {"stop": "stop", "tool-calls": "tool_calls", "max-tokens": "length"}
-
-to_json = json.JSONEncoder(separators=(",", ":")).encode
-
-
-def model_json(route: Route, model: Model) -> dict[str, Any]:
-    entry = {"id": f"{route.name}/{model.id}", "object": "model", "created": 0, "owned_by": route.name}
-    window = model.compact_within or model.context_window
-    return {**entry, "name": model.label, **({"context_length": window} if window else {})}
+#: opencode, and pi through OpenAI's JavaScript SDK, repeat every 429 and 5xx whatever the headers say.
+_IGNORES_RETRY_HEADER = re.compile(r"opencode|ai-sdk/|OpenAI/JS")
 
 
 def completion_json(answer: Answer, model: str) -> dict[str, Any]:
-    calls = [_call_json(call.id, call.name, call.arguments) for call in answer.tool_calls]
-    message = {"role": "assistant", "content": answer.text, "refusal": None}
-    with_calls = {"content": answer.text or None, "tool_calls": calls} if calls else {}
-    reason = _REASONS[answer.finish.kind]
-    choice = {"index": 0, "message": {**message, **with_calls}, "logprobs": None, "finish_reason": reason}
+    message: dict[str, Any] = {"role": "assistant", "content": answer.text, "refusal": None}
+    if calls := [_call_json(call.id, call.name, call.arguments) for call in answer.tool_calls]:
+        message |= {"content": answer.text or None, "tool_calls": calls}
+    if answer.reasoning:
+        message["reasoning_content"] = answer.reasoning
+    message |= _reasoning_details(answer)
+    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _REASONS[answer.finish.kind]}
     return {**_heading("chat.completion", model), "choices": [choice], "usage": _usage_json(answer.usage)}
 
 
-class EventWriter:
+def write_error(error: HttpError, user_agent: str) -> tuple[int, object]:
+    """A failure, with a status that stops the client where trying again cannot help."""
+    status, body = error.status, error.body
+    if not error.retryable and (status == 429 or status >= 500) and _IGNORES_RETRY_HEADER.search(user_agent):
+        status = 402 if status == 429 else 400
+        # pi also repeats a call whose message quotes such a status.
+        body["error"]["message"] = re.sub(r"\b(?:(4)29|(5)0[0234])\b", r"\1\2xx", error.message)
+    return status, body
+
+
+class ChatEvents(EventWriter):
     """One streamed completion."""
 
-    def __init__(self, model: str, *, include_usage: bool) -> None:
-        self._heading = _heading("chat.completion.chunk", model)
+    def __init__(self, user_agent: str, *, include_usage: bool) -> None:
+        self._user_agent = user_agent
         self._include_usage = include_usage
-        self._usage = Usage()
+        self._heading = _heading("chat.completion.chunk", "") | ({"usage": None} if include_usage else {})
         #: OpenAI numbers the tool calls alone, where a route numbers all blocks.
         self._calls: dict[int, int] = {}
-        # The part that every event repeats is encoded once.
-        heading = {**self._heading, "usage": None} if include_usage else self._heading
-        self._prefix = f'data: {to_json(heading)[:-1]},"choices":[{{"index":0,"delta":'
 
-    def opening(self) -> str:
-        return self._event('{"role":"assistant","content":""}')
+    def start(self, model: str) -> str:
+        self._heading["model"] = model
+        return self._delta({"role": "assistant", "content": ""})
 
-    def events(self, chunk: Chunk) -> str:
-        """What the client is sent for this chunk, which may be nothing."""
+    def write(self, chunk: TextDelta | ReasoningDelta | ToolCallDelta | BlockEnd) -> str:
         if isinstance(chunk, TextDelta):
-            return self._event(f'{{"content":{to_json(chunk.text)}}}')
+            return self._delta({"content": chunk.text})
+        if isinstance(chunk, ReasoningDelta):
+            return self._delta({"reasoning_content": chunk.text})
         if isinstance(chunk, ToolCallDelta):
-            return self._event(to_json({"tool_calls": [self._call_delta(chunk)]}))
-        if isinstance(chunk, Usage):
-            self._usage = chunk
-        return self._ending(chunk) if isinstance(chunk, Finish) else ""
+            return self._delta({"tool_calls": [self._call_delta(chunk)]})
+        return ""
+
+    def finish(self, answer: Answer, model: str) -> str:
+        self._heading["model"] = model
+        events = self._delta(_reasoning_details(answer), _REASONS[answer.finish.kind])
+        if self._include_usage:
+            events += self.event({**self._heading, "choices": [], "usage": _usage_json(answer.usage)})
+        return events + "data: [DONE]\n\n"
+
+    def fail(self, error: HttpError) -> str:
+        # With neither a finish reason nor [DONE], no client can take this for a whole answer.
+        return self.event(write_error(error, self._user_agent)[1])
 
     def _call_delta(self, delta: ToolCallDelta) -> dict[str, Any]:
         # Clients join every string of a call's deltas, so its id and name are sent once.
@@ -67,18 +84,21 @@ class EventWriter:
         index = self._calls[delta.index] = len(self._calls)
         return {"index": index, **_call_json(delta.id, delta.name, delta.arguments)}
 
-    def _ending(self, finish: Finish) -> str:
-        if finish.error:
-            # With neither a finish reason nor [DONE], no client can take this for a whole answer.
-            return f"data: {to_json(ApiError.of(finish.error).body)}\n\n"
-        events = self._event("{}", to_json(_REASONS[finish.kind]))
-        if self._include_usage:
-            totals = {**self._heading, "choices": [], "usage": _usage_json(self._usage)}
-            events += f"data: {to_json(totals)}\n\n"
-        return events + "data: [DONE]\n\n"
+    def _delta(self, delta: dict[str, Any], reason: str | None = None) -> str:
+        return self.event(
+            {**self._heading, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+        )
 
-    def _event(self, delta: str, reason: str = "null") -> str:
-        return f'{self._prefix}{delta},"finish_reason":{reason}}}]}}\n\n'
+
+def _reasoning_details(answer: Answer) -> dict[str, Any]:
+    """The reasoning's opaque data, in OpenRouter's field. pi returns an entry only if it has a call's id."""
+    data = [block.data for block in answer.message.content if isinstance(block, Reasoning) and block.data]
+    ids = [call.id for call in answer.tool_calls] + [None] * len(data)
+    details = [
+        {"type": "reasoning.encrypted", "index": index, "id": ids[index], "data": each}
+        for index, each in enumerate(data)
+    ]
+    return {"reasoning_details": details} if details else {}
 
 
 def _heading(kind: str, model: str) -> dict[str, Any]:

@@ -1,120 +1,56 @@
 """A Chat Completions body, read as a `Request`. No I/O."""
 
-import json
-import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any
 
-from harness.builtins.gateway.errors import ApiError
-from harness.llm.history import split_system
-from harness.llm.request import (
+from harness import (
     Attachment,
     Block,
+    JsonObject,
     Message,
+    OfferedTools,
+    Reasoning,
     Request,
-    Role,
     Text,
     ToolCall,
     ToolChoice,
     ToolSpec,
+    split_system,
 )
 
-T = TypeVar("T")
-
-#: OpenAI takes 4, but Continue sends one for each keyword of a language.
-MAX_STOPS = 64
-MAX_STOP_LENGTH = 256
-
-_ROLES: dict[str, Role] = {
+_ROLES: dict[str, Any] = {
     "system": "system",
     "developer": "system",
     "user": "user",
     "assistant": "assistant",
     "tool": "tool",
 }
-_NOUNS: dict[type, str] = {
-    str: "a string",
-    int: "an integer",
-    float: "a number",
-    bool: "true or false",
-    list: "an array",
-    dict: "an object",
-}
 #: Ignoring one of these would give the client something other than what it asked for.
-#: Each has the one value, besides an empty one, that asks for nothing, and the way out.
-_REFUSED: dict[str, tuple[object, str]] = {
-    "n": (1, "Send one request for each choice."),
-    "logprobs": (None, "No route reports probabilities."),
-    "top_logprobs": (None, "No route reports probabilities."),
-    "modalities": (["text"], "Routes answer in text."),
-    "audio": (None, "Routes answer in text."),
-    "functions": (None, "Use `tools`."),
-    "function_call": ("none", "Use `tool_choice`."),
-    "moderation": (None, "No route moderates."),
+_REFUSED = {
+    "n": "Send one request for each choice.",
+    "logprobs": "No route reports probabilities.",
+    "top_logprobs": "No route reports probabilities.",
+    "modalities": "Routes answer in text.",
+    "audio": "Routes answer in text.",
+    "functions": "Use `tools`.",
+    "function_call": "Use `tool_choice`.",
+    "moderation": "No route moderates.",
 }
+#: The values of those fields that ask for nothing, besides an empty one.
+_NEUTRAL = {"n": 1, "modalities": ["text"], "function_call": "none"}
 
 
-@dataclass(frozen=True, slots=True)
-class ChatRequest:
-    request: Request
-    stream: bool
-    include_usage: bool
-
-
-class _Object:
-    """A JSON object that knows its place in the body, so that an error can name the parameter."""
-
-    __slots__ = ("_place", "values")
-
-    def __init__(self, values: object, place: str) -> None:
-        if not isinstance(values, dict):
-            raise ApiError(400, "invalid_type", f"{place or 'The body'} must be an object.", param=place)
-        self.values: dict[str, Any] = values
-        self._place = f"{place}." if place else ""
-
-    def fault(self, key: str, reason: str, code: str = "invalid_value") -> ApiError:
-        return ApiError(400, code, f"{self._place}{key} {reason}", param=self._place + key)
-
-    def get(self, key: str, kind: type[T]) -> T | None:
-        """As in OpenAI's API, null is the same as leaving the key out."""
-        value: T | None = self.values.get(key)
-        if not (value is None or type(value) is kind or (type(value), kind) == (int, float)):
-            raise self.fault(key, f"must be {_NOUNS[kind]}.", "invalid_type")
-        return value
-
-    def need(self, key: str, kind: type[T]) -> T:
-        value = self.get(key, kind)
-        if value is None:
-            raise self.fault(key, "is required.", "missing_required_parameter")
-        return value
-
-    def child(self, key: str) -> "_Object":
-        return _Object(self.need(key, dict), self._place + key)
-
-    def children(self, key: str) -> Iterator["_Object"]:
-        for index, item in enumerate(self.get(key, list) or ()):
-            yield _Object(item, f"{self._place}{key}[{index}]")
-
-    def function(self) -> "_Object":
-        """The `function` of a tool, of a call or of a choice."""
-        if self.get("type", str) not in (None, "function"):
-            raise self.fault("type", "must be `function`; other kinds of tool are not supported.")
-        return self.child("function")
-
-
-def read_request(data: bytes | bytearray) -> ChatRequest:
-    """Raises `ApiError` with status 400 for a body that is malformed, or asks for what no route gives."""
-    try:
-        body = _Object(json.loads(data, parse_constant=_no_constant), "")
-    except (ValueError, RecursionError) as error:
-        raise ApiError(400, "invalid_json", f"The body is not valid JSON: {error}") from None
-    _refuse_unsupported(body)
+def read_request(body: JsonObject) -> Request:
+    """Raises `HttpError` with status 400 for a body that is malformed, or asks for what no route gives."""
+    body.refuse({key: why for key, why in _REFUSED.items() if body.values.get(key) != _NEUTRAL.get(key)})
+    if body.values.get("web_search_options") is not None:  # An empty object turns this one on.
+        raise body.error(
+            "web_search_options", "is not supported. Offer a search tool.", "unsupported_parameter"
+        )
     system, messages = split_system([_message(message) for message in body.children("messages")])
     if not messages:
-        raise body.fault("messages", "must hold at least one message.", "missing_required_parameter")
-    tools, tool_choice = _offer(body)
-    request = Request(
+        raise body.error("messages", "must hold at least one message.", "missing_required_parameter")
+    tools, tool_choice = _tools(body)
+    return Request(
         messages,
         system,
         model=body.get("model", str) or "",
@@ -122,66 +58,30 @@ def read_request(data: bytes | bytearray) -> ChatRequest:
         tools=tools,
         tool_choice=tool_choice,
         schema=_schema(body),
-        temperature=_within(body, "temperature", float, 0, 2),
-        max_tokens=_within(body, "max_completion_tokens", int, 1) or _within(body, "max_tokens", int, 1),
-        stop=_stops(body),
+        temperature=body.number("temperature", float, 0, 2),
+        max_tokens=body.number("max_completion_tokens", int, 1) or body.number("max_tokens", int, 1),
+        stop=body.stop_sequences("stop"),
     )
-    options = _Object(body.get("stream_options", dict) or {}, "stream_options")
-    return ChatRequest(request, bool(body.get("stream", bool)), bool(options.get("include_usage", bool)))
 
 
-def _no_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is no JSON value")
-
-
-def _refuse_unsupported(body: _Object) -> None:
-    for key, (neutral, way_out) in _REFUSED.items():
-        if (value := body.values.get(key)) and value != neutral:
-            raise body.fault(key, f"is not supported. {way_out}", "unsupported_parameter")
-    # An empty object is how a client turns this one on.
-    if body.values.get("web_search_options") is not None:
-        raise body.fault(
-            "web_search_options", "is not supported. Offer a search tool.", "unsupported_parameter"
-        )
-
-
-Number = TypeVar("Number", int, float)
-
-
-def _within(body: _Object, key: str, kind: type[Number], low: int, high: int = sys.maxsize) -> Number | None:
-    value = body.get(key, kind)
-    if value is not None and not low <= value <= high:
-        raise body.fault(key, f"must be at least {low}." if value < low else f"must be at most {high}.")
-    return value
-
-
-def _message(message: _Object) -> Message:
+def _message(message: JsonObject) -> Message:
     role = _ROLES.get(message.need("role", str))
     if role is None:
-        raise message.fault("role", f"must be one of {', '.join(_ROLES)}.")
-    content = message.values.get("content")
-    blocks: list[Block] = []
-    if isinstance(content, str):
-        blocks += [Text(content)] if content else []
-    elif isinstance(content, list):
-        blocks += filter(None, map(_part, message.children("content")))
-    elif content is not None or role not in ("assistant", "tool"):
-        raise message.fault("content", "must be a string or an array of parts.", "invalid_type")
+        raise message.error("role", f"must be one of {', '.join(_ROLES)}.")
+    if message.values.get("content") is None and role not in ("assistant", "tool"):
+        raise message.error("content", "must be a string or an array of parts.", "invalid_type")
+    blocks = [block for part in message.parts("content") if (block := _part(part))]
     if role == "assistant":
-        if message.values.get("function_call"):
-            raise message.fault(
-                "function_call", "is not supported. Use `tool_calls`.", "unsupported_parameter"
-            )
-        if refusal := message.get("refusal", str):
-            blocks.append(Text(refusal))
-        blocks += map(_tool_call, message.children("tool_calls"))
+        message.refuse({"function_call": "Use `tool_calls`."})
+        refusal = [Text(text)] if (text := message.get("refusal", str)) else []
+        blocks = [*_reasoning(message), *blocks, *refusal, *map(_tool_call, message.children("tool_calls"))]
     return Message(role, tuple(blocks), message.need("tool_call_id", str) if role == "tool" else "")
 
 
-def _part(part: _Object) -> Block | None:
+def _part(part: JsonObject) -> Block | None:
     match part.need("type", str):
         case "text" | "refusal" as kind:
-            return Text(part.need(kind, str))
+            return Text(text) if (text := part.need(kind, str)) else None
         case "image_url":
             return Attachment("image", url=part.child("image_url").need("url", str))
         case "file":
@@ -191,49 +91,55 @@ def _part(part: _Object) -> Block | None:
         case "reasoning" | "thinking" | "redacted_thinking":
             return None  # another provider's, which LangChain keeps in a history
         case _:
-            raise part.fault("type", "must be text, refusal, image_url or file.")
+            raise part.error("type", "must be text, refusal, image_url or file.")
 
 
-def _tool_call(call: _Object) -> ToolCall:
-    function = call.function()
+def _reasoning(message: JsonObject) -> list[Reasoning]:
+    """The reasoning that a client sends back. Its text has no standard field, so two are tried."""
+    texts = (message.values.get(key) for key in ("reasoning_content", "reasoning"))
+    text = next((each for each in texts if each and isinstance(each, str)), "")
+    first, *others = [
+        data for each in message.children("reasoning_details") if (data := each.get("data", str))
+    ] or [""]
+    return [Reasoning(text, first), *(Reasoning("", data) for data in others)] if text or first else []
+
+
+def _function(owner: JsonObject) -> JsonObject:
+    """The `function` of a tool, of a call or of a choice."""
+    if owner.get("type", str) not in (None, "function"):
+        raise owner.error("type", "must be `function`; other kinds of tool are not supported.")
+    return owner.child("function")
+
+
+def _tool_call(call: JsonObject) -> ToolCall:
+    function = _function(call)
     return ToolCall(call.need("id", str), function.need("name", str), function.need("arguments", str))
 
 
-def _offer(body: _Object) -> tuple[tuple[ToolSpec, ...], ToolChoice]:
-    tools: dict[str, ToolSpec] = {}
-    for tool in body.children("tools"):
-        function = tool.function()
-        name = function.need("name", str)
-        if not name or name in tools:
-            raise function.fault("name", "must be neither empty nor the name of an earlier tool.")
-        parameters = function.get("parameters", dict) or {"type": "object", "properties": {}}
-        tools[name] = ToolSpec(name, function.get("description", str) or "", parameters)
+def _tools(body: JsonObject) -> tuple[tuple[ToolSpec, ...], ToolChoice]:
+    tools = OfferedTools()
+    for function in map(_function, body.children("tools")):
+        description = function.get("description", str) or ""
+        tools.add(function, function.need("name", str), description, function.get("parameters", dict))
 
-    def offered(reference: _Object) -> str:
-        function = reference.function()
-        name = function.need("name", str)
-        if name not in tools:
-            raise function.fault("name", "must be the name of one of `tools`.")
-        return name
+    def named(reference: JsonObject) -> str:
+        function = _function(reference)
+        return tools.find(function, function.need("name", str))
 
-    mode: Any = body.values.get("tool_choice") or "auto"
-    only = ""
+    mode, only = body.values.get("tool_choice") or "auto", ""
     if isinstance(mode, dict):
         choice = body.child("tool_choice")
         if choice.get("type", str) == "allowed_tools":
             allowed = choice.child("allowed_tools")
             mode = allowed.need("mode", str)
-            tools = {name: tools[name] for name in map(offered, allowed.children("tools"))}
+            tools.keep_only(map(named, allowed.children("tools")))
         else:
-            mode, only = "required", offered(choice)
-    if mode not in ("auto", "none", "required"):
-        raise body.fault("tool_choice", "must be auto, none, required or an object that names tools.")
-    if mode == "required" and not tools:
-        raise body.fault("tool_choice", "requires a call, but no tool is offered.")
-    return tuple(tools.values()), ToolChoice(mode, only, body.get("parallel_tool_calls", bool) is not False)
+            mode, only = "required", named(choice)
+    parallel = body.get("parallel_tool_calls", bool) is not False
+    return tools.specs, tools.choice(body, mode, only, parallel=parallel)
 
 
-def _schema(body: _Object) -> dict[str, Any] | None:
+def _schema(body: JsonObject) -> dict[str, Any] | None:
     if not body.get("response_format", dict):
         return None
     wanted = body.child("response_format")
@@ -249,14 +155,4 @@ def _schema(body: _Object) -> dict[str, Any] | None:
             purpose = named.get("description", str)
             return {"description": purpose, **schema} if purpose else schema
         case _:
-            raise wanted.fault("type", "must be text, json_object or json_schema.")
-
-
-def _stops(body: _Object) -> tuple[str, ...]:
-    stop = body.values.get("stop")
-    stops = [] if stop is None else stop if isinstance(stop, list) else [stop]
-    if len(stops) > MAX_STOPS or not all(isinstance(s, str) and len(s) <= MAX_STOP_LENGTH for s in stops):
-        raise body.fault(
-            "stop", f"must be up to {MAX_STOPS} strings, each of up to {MAX_STOP_LENGTH} characters."
-        )
-    return tuple(stops)
+            raise wanted.error("type", "must be text, json_object or json_schema.")

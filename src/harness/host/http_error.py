@@ -1,6 +1,5 @@
-"""Failures in OpenAI's shape, with the status and headers that its clients retry by."""
+"""A failure as an HTTP client is told of it."""
 
-import math
 from typing import Any
 
 from harness.llm.errors import ErrorCode, RouteError
@@ -28,29 +27,41 @@ _OVERFLOW = "This model's maximum context length is exceeded (context_length_exc
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-class ApiError(Exception):
+class HttpError(Exception):
+    """A request that the gateway refuses, or a call that has failed. An endpoint's reader may raise it."""
+
     def __init__(
-        self, status: int, code: str, message: str, *, param: str = "", headers: dict[str, str] | None = None
+        self,
+        status: int,
+        code: str,
+        message: str,
+        *,
+        param: str = "",
+        retryable: bool = False,
+        retry_after_ms: int | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
+        #: A stable word for programs, such as `invalid_type`. It is OpenAI's, where OpenAI has one.
         self.code = code
+        self.message = message
+        #: The place in the request's body that is at fault, such as `messages[2].role`.
         self.param = param
-        self.headers = headers or {}
-        if status == 401:
-            self.headers["www-authenticate"] = "Bearer"
+        #: Whether the same request may succeed soon. If not, the reply says `x-should-retry: false`.
+        self.retryable = retryable
+        self.retry_after_ms = retry_after_ms
 
     @classmethod
-    def of(cls, error: RouteError) -> "ApiError":
-        status, code, passing = _MEANINGS[error.code]
-        # OpenAI's clients repeat every 429 and 5xx unless they are told not to.
-        headers = {} if passing else {"x-should-retry": "false"}
-        if error.retry_after_ms is not None:
-            headers["retry-after"] = str(math.ceil(error.retry_after_ms / 1000))
+    def of(cls, error: RouteError) -> "HttpError":
+        """The status and code for a route's failure."""
+        status, code, retryable = _MEANINGS[error.code]
         message = f"{error}\n{_OVERFLOW}" if error.code is ErrorCode.CONTEXT_WINDOW_EXCEEDED else str(error)
-        return cls(status, code or error.code.lower(), message, headers=headers)
+        code = code or error.code.lower()
+        return cls(status, code, message, retryable=retryable, retry_after_ms=error.retry_after_ms)
 
     @property
     def body(self) -> dict[str, Any]:
+        """The error as JSON, in OpenAI's shape."""
         kind = _TYPES.get(self.status, "invalid_request_error" if self.status < 500 else "server_error")
-        return {"error": {"message": str(self), "type": kind, "param": self.param or None, "code": self.code}}
+        error = {"message": self.message, "type": kind, "param": self.param or None, "code": self.code}
+        return {"error": error}
