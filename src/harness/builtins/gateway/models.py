@@ -11,8 +11,11 @@ log = logging.getLogger(__name__)
 
 async def list_models(host: Host) -> dict[str, Any]:
     entries = await _entries(host)
-    ids = list(entries) or [None]
-    page = {"has_more": False, "first_id": ids[0], "last_id": ids[-1]}
+    page = {
+        "has_more": False,
+        "first_id": next(iter(entries), None),
+        "last_id": next(reversed(entries), None),
+    }
     return {"object": "list", "data": list(entries.values()), **page}
 
 
