@@ -70,9 +70,12 @@ if TYPE_CHECKING:
     from harness.llm.wire import error_json as error_json
     from harness.llm.wire import usage_json as usage_json
     from harness.masking import mask_urls as mask_urls
+    from harness.processes import end_processes as end_processes
+    from harness.processes import is_running as is_running
     from harness.profiles.packages import python_command as python_command
     from harness.stdio import Wire as Wire
     from harness.stdio import read_lines as read_lines
+    from harness.tables import format_table as format_table
 
 __version__ = "0.1.0"
 
@@ -108,8 +111,10 @@ _EXPORTS = {
     "llm.schema": "check_schema schema_violation",
     "llm.wire": "chunk_json error_json usage_json",
     "masking": "mask_urls",
+    "processes": "end_processes is_running",
     "profiles.packages": "python_command",
     "stdio": "Wire read_lines",
+    "tables": "format_table",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
