@@ -43,8 +43,8 @@ def test_another_model_gets_the_history(user):
 
 
 def test_a_failed_message_is_reported_and_the_chat_goes_on(user):
-    done = user.run("chat", stdin=f"{inline({'fail': 'quota'})}\n/etc/hosts is what?\n", status=1)
-    assert "error: QUOTA" in done.stderr
+    done = user.run("chat", stdin=f"{inline({'fail': 'outage'})}\n/etc/hosts is what?\n", status=1)
+    assert "error: SERVER" in done.stderr
     assert done.stdout == "OK\n"
 
 

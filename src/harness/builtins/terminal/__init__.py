@@ -1,1 +1,1 @@
-"""The terminal commands: `ask`, `chat`, `models` and `quota`."""
+"""The terminal commands: `ask`, `chat` and `conversations`."""

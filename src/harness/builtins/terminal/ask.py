@@ -1,32 +1,34 @@
 """`harness ask`: one answer, streamed."""
 
 import argparse
-import asyncio
 import json
-import sys
-from collections.abc import Callable
-from contextlib import ExitStack, aclosing, redirect_stdout
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
 
-from harness import Invocation
+from harness import (
+    Attachment,
+    Chunk,
+    Finish,
+    HarnessError,
+    Invocation,
+    PluginContext,
+    chunk_json,
+    error_json,
+    usage_json,
+)
 from harness.builtins.terminal import inputs
-from harness.builtins.terminal.display import answer_display
-from harness.cli.running import run_with_host
-from harness.errors import HarnessError
-from harness.host.host import Host
-from harness.llm.answer import Answer
-from harness.llm.chunks import Chunk, Finish, TextDelta
-from harness.llm.errors import ErrorCode, RouteError
-from harness.llm.request import Message, Request
-from harness.llm.wire import chunk_json, error_json, usage_json
+from harness.builtins.terminal.display import AnswerDisplay
+from harness.builtins.terminal.session import Session, add_options, tell
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "The model gets the files, then piped stdin, then PROMPT. Put -- before a PROMPT like -x."
     parser.add_argument("prompt", nargs="*", metavar="PROMPT")
-    inputs.add_model_options(parser)
-    parser.add_argument("--file", action="append", default=[], help="a text file to include; repeatable")
+    add_options(parser)
+    parser.add_argument(
+        "-f", "--file", action="append", default=[], help="a text file, image or PDF to include; repeatable"
+    )
     parser.add_argument("--schema", metavar="FILE", help="answer with JSON that fits this JSON Schema")
     parser.add_argument(
         "--format",
@@ -37,60 +39,56 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, invocation: Invocation) -> int:
-    with redirect_stdout(invocation.stdout):
-        return _run(args)
-
-
-def _run(args: argparse.Namespace) -> int:
     schema = inputs.schema_file(args.schema) if args.schema else None
-    parts = [*map(inputs.quoted_file, args.file), inputs.piped_text(), " ".join(args.prompt)]
-    prompt = "\n\n".join(filter(None, parts))
-    if not prompt.strip():
-        print(
-            'error: nothing to ask. Give a prompt, as in `harness ask "Why?"`, or pipe one in.',
-            file=sys.stderr,
-        )
+    parts = [*map(inputs.file_input, args.file), inputs.piped_input(), " ".join(args.prompt)]
+    message = inputs.user_message(parts)
+    if not message.text.strip() and not any(isinstance(part, Attachment) for part in parts):
+        tell('error: nothing to ask. Give a prompt, as in `harness ask "Why?"`, or pipe one in.')
         return 2
-    request = Request(
-        (Message.user(prompt),), args.system, args.model, args.effort, schema=schema, workspace=Path.cwd()
-    )
-    return run_with_host(args, lambda host: _ask(host, request, args.format))
+
+    async def ask(context: PluginContext) -> int:
+        session = Session(context, args)
+        session.change(schema=schema, one_off=not session.saving and not session.request.messages)
+        if args.format == "text":
+            output: Any = AnswerDisplay(invocation.stdout, markdown=schema is None)
+        else:
+            output = _json_output(session, invocation.stdout, each_chunk=args.format == "ndjson")
+        with output as show:
+            finish = (await session.send((*session.request.messages, message), show)).finish
+        for remark in session.remarks(finish):
+            tell(remark)
+        if finish.error:
+            raise finish.error
+        if finish.kind == "max-tokens":
+            raise HarnessError("the answer is cut short: the model reached its limit of output tokens.")
+        return 0
+
+    return invocation.run(ask)
 
 
-async def _ask(host: Host, request: Request, form: str) -> int:
-    chunks: list[Chunk] = []
-    with ExitStack() as stack:
-        show = (
-            stack.enter_context(answer_display(markdown=request.schema is None)) if form == "text" else None
-        )
-        try:
-            async with aclosing(host.stream(request)) as stream:
-                async for chunk in stream:
-                    _report(chunk, chunks, form, show)
-        except asyncio.CancelledError:
-            _report(Finish.failed(RouteError(ErrorCode.ABORTED, "interrupted")), chunks, form, show)
-            raise
-    finish = Answer.of(chunks).finish
-    if finish.error:
-        raise finish.error
-    if finish.kind == "max-tokens":
-        raise HarnessError("the answer is cut short: the model reached its limit of output tokens.")
-    return 0
+@contextmanager
+def _json_output(session: Session, stdout: TextIO, *, each_chunk: bool) -> Iterator[Callable[[Chunk], None]]:
+    """Print the chunks or the whole answer. The last line waits for the saved conversation's id."""
 
+    def write(value: dict[str, Any]) -> None:
+        print(json.dumps(value, ensure_ascii=False), file=stdout, flush=True)
 
-def _report(chunk: Chunk, chunks: list[Chunk], form: str, show: Callable[[str], None] | None) -> None:
-    chunks.append(chunk)
-    if show and isinstance(chunk, TextDelta):
-        show(chunk.text)
-    elif form == "ndjson":
-        _print_json(chunk_json(chunk))
-    elif form == "json" and isinstance(chunk, Finish):
-        # From the deltas, so that an interrupted answer keeps its text.
-        text = "".join(delta.text for delta in chunks if isinstance(delta, TextDelta))
-        usage = usage_json(Answer.of(chunks).usage)
-        error = {"error": error_json(chunk.error)} if chunk.error else {}
-        _print_json({"text": text, "model": chunk.model, "usage": usage, "finish": chunk.kind, **error})
+    def show(chunk: Chunk) -> None:
+        if each_chunk and not isinstance(chunk, Finish):
+            write(chunk_json(chunk))
 
-
-def _print_json(value: dict[str, Any]) -> None:
-    print(json.dumps(value, ensure_ascii=False), flush=True)
+    try:
+        yield show
+    finally:
+        if answer := session.answer:
+            finish = answer.finish
+            whole = {
+                "text": answer.text,
+                "reasoning": answer.reasoning,
+                "usage": usage_json(answer.usage),
+                "finish": finish.kind,
+                **({"error": error_json(finish.error)} if finish.error else {}),
+            }
+            saved_as = session.conversation.id or None
+            source = {"route": finish.route, "model": finish.model, "conversation": saved_as}
+            write((chunk_json(finish) if each_chunk else whole) | source)

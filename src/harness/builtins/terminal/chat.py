@@ -2,64 +2,76 @@
 
 import argparse
 import asyncio
+import logging
+import os
 import re
+import shlex
 import signal
 import sys
-from contextlib import aclosing, redirect_stdout
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from typing import TextIO
 
-from harness import Invocation
-from harness.builtins.terminal import inputs, keyboard
-from harness.builtins.terminal.display import answer_display
-from harness.builtins.terminal.models import print_catalogs
-from harness.builtins.terminal.survey import survey
-from harness.cli.running import on_signal, run_with_host
-from harness.errors import HarnessError
-from harness.host.host import Host
-from harness.llm.chunks import Finish, TextDelta, Usage
-from harness.llm.errors import ErrorCode
-from harness.llm.request import Message, Request, Text
+from harness import (
+    ErrorCode,
+    HarnessError,
+    Invocation,
+    Message,
+    PluginContext,
+    Usage,
+    format_table,
+    nearest_effort,
+    on_signal,
+)
+from harness.builtins.terminal import inputs, keyboard, model_choice
+from harness.builtins.terminal.display import AnswerDisplay
+from harness.builtins.terminal.session import Session, add_options, tell
 
+#: Each command's argument, and its line of help.
 _COMMANDS = {
-    "/model": "list the models; `/model NAME` goes on with another",
-    "/new": "start a new conversation",
-    "/usage": "show the tokens spent",
-    "/help": "show this",
-    "/exit": "leave, as Ctrl-D does",
+    "/model": ("[NAME]", "list the models, or go on with another"),
+    "/effort": ("[LEVEL]", "show or set how hard to reason; - is the model's default"),
+    "/system": ("[TEXT]", "show or set the system prompt; - removes it"),
+    "/file": ("[PATH]", "add a text file, image or PDF to the next message; - removes them"),
+    "/retry": ("", "answer the last message again"),
+    "/new": ("", "start a new conversation"),
+    "/usage": ("", "show the tokens spent"),
+    "/help": ("", "show this"),
+    "/exit": ("", "leave, as Ctrl-D does"),
 }
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Ctrl-C stops an answer. With piped stdin, each line is one message."
-    inputs.add_model_options(parser)
+    add_options(parser)
 
 
 def run(args: argparse.Namespace, invocation: Invocation) -> int:
-    with redirect_stdout(invocation.stdout):
-        return _run(args)
-
-
-def _run(args: argparse.Namespace) -> int:
-    request = Request((), args.system, args.model, args.effort, workspace=Path.cwd())
-    return run_with_host(args, lambda host: _Chat(host, request).run(), long_lived=True)
-
-
-def _note(text: str) -> None:
-    print(text, file=sys.stderr)
+    if not args.verbose:
+        logging.disable(logging.INFO)  # What a long-lived host says at this level is for a server's log.
+    return invocation.run(lambda context: _Chat(context, args, invocation.stdout).run(), long_lived=True)
 
 
 class _Chat:
-    def __init__(self, host: Host, request: Request) -> None:
-        self._host = host
-        #: The settings, and the history so far.
-        self._request = request
+    """The loop of a chat, and its commands."""
+
+    def __init__(self, context: PluginContext, args: argparse.Namespace, stdout: TextIO) -> None:
+        self._host = context.host
+        self._stdout = stdout
+        self._session = Session(context, args)
+        self._typed_history = context.state_dir / "chat-history" if self._session.saving else None
+        #: The files for the next message, by name.
+        self._files: dict[str, inputs.Part] = {}
+        #: The history that was last sent, for `/retry`.
+        self._sent = self._session.request.messages[:-1]
         self._last = self._total = Usage()
 
     async def run(self) -> int:
         self._prepare()
+        if count := len(self._session.request.messages):
+            tell(f"Going on from conversation {self._session.conversation.id}, which has {count} messages.")
         failed = False
-        async for text in keyboard.messages(self._completions):
+        async for text in keyboard.messages(self._stdout, self._completions, self._typed_history):
             if text.strip() == "/exit":
                 break
             # Its own task, so that Ctrl-C ends this one message and not the chat.
@@ -68,73 +80,123 @@ class _Chat:
                 with on_signal(signal.SIGINT, task.cancel):
                     await task
             except HarnessError as error:
-                _note(f"error: {error}")
+                tell(f"error: {error}")
                 failed = True
             except asyncio.CancelledError:
                 if (chat := asyncio.current_task()) and chat.cancelling():
                     raise
-                _note("(stopped)")
+                tell("(stopped)")
         return int(failed and not sys.stdin.isatty())
 
     async def _handle(self, text: str) -> None:
-        command, _, argument = text.strip().partition(" ")
-        if command == "/model":
-            await self._choose_model(argument.strip())
-        elif argument or not re.fullmatch(r"/[a-z]+|", command):  # "/etc/hosts is what?" is a message
-            await self._answer(text)
-        elif command == "/new":
-            self._request = replace(self._request, messages=())
-            self._prepare()
-            _note("New conversation.")
-        elif command == "/usage":
-            for name, usage in (("last answer", self._last), ("this chat", self._total)):
-                print(
-                    f"{name}: {usage.input_tokens:,} in, {usage.cache_read_tokens:,} cached, "
-                    f"{usage.output_tokens:,} out ({usage.reasoning_tokens:,} reasoning)"
-                )
-        elif command:
-            _note("\n".join(f"{name:<7} {job}" for name, job in _COMMANDS.items()))
+        # "/etc/hosts is what?" is a message, and so is "//tmp is full", less its first slash.
+        if found := re.fullmatch(r"(/[\w?-]*)(?:\s+(.*))?", text.strip(), re.DOTALL):
+            await self._run_command(found[1], found[2] or "")
+        elif text.strip():
+            text = re.sub(r"^/(?=/[\w?-]+(\s|$))", "", text)
+            message = inputs.user_message([*self._files.values(), text])
+            self._files.clear()
+            await self._answer((*self._session.request.messages, message))
 
-    async def _answer(self, text: str) -> None:
-        request = replace(self._request, messages=(*self._request.messages, Message.user(text)))
-        pieces: list[str] = []
-        finish = None
-        try:
-            with answer_display() as show:
-                async with aclosing(self._host.stream(request)) as stream:
-                    async for chunk in stream:
-                        if isinstance(chunk, TextDelta):
-                            pieces.append(chunk.text)
-                            show(chunk.text)
-                        elif isinstance(chunk, Usage):
-                            self._last, self._total = chunk, self._total + chunk
-                        elif isinstance(chunk, Finish):
-                            finish = chunk
-        finally:
-            # What the user has read stays in the history, even of an answer that was stopped.
-            if pieces:
-                answer = Message("assistant", (Text("".join(pieces)),))
-                self._request = replace(request, messages=(*request.messages, answer))
-        if finish and finish.error:
-            full = finish.error.code == ErrorCode.CONTEXT_WINDOW_EXCEEDED
-            raise HarnessError(f"{finish.error}\nType /new to start again.") if full else finish.error
-        if finish and finish.kind == "max-tokens":
-            _note("(cut short at the model's limit of output tokens)")
+    async def _run_command(self, command: str, argument: str) -> None:
+        if command not in _COMMANDS:
+            raise HarnessError(
+                f"{command} is no command, and was not sent. /help lists the commands. "
+                "To send it as a message, double the slash."
+            )
+        if argument and not _COMMANDS[command][0]:
+            raise HarnessError(f"{command} takes no argument.")
+        match command:
+            case "/model":
+                await self._choose_model(argument)
+            case "/effort":
+                self._choose_effort(argument.lower())
+            case "/system":
+                self._choose_system(argument)
+            case "/file":
+                self._add_file(argument)
+            case "/retry" if self._sent:
+                await self._answer(self._sent)
+            case "/retry":
+                raise HarnessError("there is no message to answer again.")
+            case "/new":
+                self._session.start_over()
+                self._sent, self._files = (), {}
+                self._prepare()
+                tell("New conversation.")
+            case "/usage":
+                self._print_usage()
+            case "/help":
+                tell(format_table([(f"{name} {takes}", job) for name, (takes, job) in _COMMANDS.items()]))
+
+    async def _answer(self, messages: tuple[Message, ...]) -> None:
+        self._sent = messages
+        with AnswerDisplay(self._stdout) as show:
+            answer = await self._session.send(messages, show)
+        self._last, self._total = answer.usage, self._total + answer.usage
+        for remark in self._session.remarks(answer.finish):
+            tell(remark)
+        if error := answer.finish.error:
+            full = error.code == ErrorCode.CONTEXT_WINDOW_EXCEEDED
+            raise HarnessError(f"{error}\nType /new to start again.") if full else error
+        if answer.finish.kind == "max-tokens":
+            tell("(cut short at the model's limit of output tokens)")
 
     async def _choose_model(self, name: str) -> None:
         if name:
-            self._request = replace(self._request, model=name)
-            self._prepare()
+            name = await model_choice.listed_name(self._host, name)
+            effort, levels = self._session.request.effort, self._host.describe(name).efforts
+            self._change(model=name, effort=nearest_effort(effort, levels))
+            if self._session.request.effort != effort:
+                self._choose_effort("")
         else:
-            print_catalogs((await survey(self._host, lambda route: route.models()))[0])
-        route, model = self._host.resolve(self._request.model)
-        _note(f"Using {route.name}/{model}." if model else f"Using the default model of {route.name}.")
+            self._print(await model_choice.listing(self._host))
+        members = (member.rstrip("/") for member in self._host.expand(self._session.request.model))
+        tell(f"Using {', then '.join(members)}.")
+
+    def _choose_effort(self, level: str) -> None:
+        if level not in ("", "-"):
+            model_choice.check_effort(self._host.describe(self._session.request.model), level)
+        if level:
+            self._change(effort="" if level == "-" else level)
+        effort = self._session.request.effort
+        tell(f"The effort is {effort}." if effort else "The effort is the model's default.")
+
+    def _choose_system(self, text: str) -> None:
+        if text:
+            self._change(system="" if text == "-" else text)
+        system = self._session.request.system
+        tell(f"The system prompt is: {system}" if system else "There is no system prompt.")
+
+    def _add_file(self, path: str) -> None:
+        if path == "-":
+            self._files.clear()
+        elif path:
+            # A terminal quotes the name of a file that is dropped on it.
+            with suppress(ValueError):
+                if not os.path.exists(os.path.expanduser(path)):
+                    (path,) = shlex.split(path)
+            self._files[path] = inputs.file_input(path)
+        tell(f"The next message includes {', '.join(self._files) or 'no file'}.")
+
+    def _print_usage(self) -> None:
+        for name, usage in (("last answer", self._last), ("this chat", self._total)):
+            self._print(
+                f"{name}: {usage.input_tokens:,} in, {usage.cache_read_tokens:,} cached, "
+                f"{usage.output_tokens:,} out ({usage.reasoning_tokens:,} reasoning)"
+            )
+
+    def _print(self, text: str) -> None:
+        print(text, file=self._stdout, flush=True)
+
+    def _change(self, **settings: str) -> None:
+        self._session.change(**settings)
+        self._prepare()
 
     def _prepare(self) -> None:
         """Let the route start up while the user types."""
-        route, model = self._host.resolve(self._request.model)
-        route.prepare(replace(self._request, model=model))
+        route, model = self._host.resolve(self._session.request.model)
+        route.prepare(replace(self._session.request, model=model))
 
     def _completions(self) -> list[str]:
-        routes = self._host.routes.values()
-        return [*_COMMANDS, *(f"/model {model.id}" for route in routes for model in route.known_models())]
+        return [*_COMMANDS, *(f"/model {name}" for name in model_choice.known_names(self._host))]

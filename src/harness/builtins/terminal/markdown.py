@@ -4,9 +4,10 @@ A finished block is printed once and scrolls away. Only the block still being wr
 work per delta does not grow with the answer.
 """
 
-import re
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from markdown_it import MarkdownIt
 from rich.console import Console, Group, RenderableType
@@ -14,13 +15,17 @@ from rich.live import Live
 from rich.markdown import Markdown
 from rich.spinner import Spinner
 
-# A model's text must not be able to drive the terminal.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from harness.builtins.terminal.display import shares_terminal, without_controls
 
 
-class _Answer:
-    def __init__(self, console: Console) -> None:
-        self._console = console
+class _LiveMarkdown:
+    """One answer on the screen: the blocks that are printed, and the one that is still redrawn."""
+
+    def __init__(self, stdout: TextIO) -> None:
+        shared = shares_terminal(stdout)
+        # rich measures only the standard descriptors, and `stdout` is none of them any more.
+        width, height = (None, None) if shared else os.get_terminal_size(stdout.fileno())
+        self._console = console = Console(file=stdout, width=width or None, height=height or None)
         # With HTML on, rich would drop whatever looks like a tag, such as the `<T>` of `List<T>`.
         self._parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
         # A line such as `[1]: URL` would vanish, and the text that cites it may have scrolled by.
@@ -34,11 +39,12 @@ class _Answer:
             get_renderable=self._unfinished,
             refresh_per_second=15,
             transient=True,
-            redirect_stderr=Console(stderr=True).is_terminal,
+            redirect_stdout=shared,
+            redirect_stderr=shared,
         )
 
     def add(self, text: str) -> None:
-        self._pending += _CONTROLS.sub("", text)
+        self._pending += without_controls(text)
         # Only whole lines say where a block starts. A long block is parsed again once it has grown a tenth.
         whole = self._pending.rfind("\n") + 1
         if whole > self._parsed * 1.1:
@@ -77,8 +83,9 @@ class _Answer:
 
 
 @contextmanager
-def live_markdown() -> Iterator[Callable[[str], None]]:
-    answer = _Answer(Console())
+def live_markdown(stdout: TextIO) -> Iterator[Callable[[str], None]]:
+    """Give a function that adds text to a Markdown view on this terminal."""
+    answer = _LiveMarkdown(stdout)
     with answer.live:
         try:
             yield answer.add

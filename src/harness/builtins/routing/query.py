@@ -4,14 +4,12 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from harness.errors import describe
-from harness.host.host import Host
-from harness.llm.route import Route
+from harness import Host, Route, describe
 
 T = TypeVar("T")
 
 
-async def survey(host: Host, question: Callable[[Route], Awaitable[T]]) -> tuple[dict[str, T], int]:
+async def ask_routes(host: Host, question: Callable[[Route], Awaitable[T]]) -> tuple[dict[str, T], int]:
     """The answers by route name, and the exit status. A route that fails is reported; the others count."""
     answers, failures = await host.query_routes(question)
     for name, error in failures.items():
