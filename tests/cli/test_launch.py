@@ -27,7 +27,8 @@ request = urllib.request.Request(url + "/v1/chat/completions", json.dumps(body).
 answer = json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
 seen = {name: os.environ.get(name) for name in ("TOY_JSON", "TOY_OLD")}
 file = os.environ["TOY_FILE"]
-print(json.dumps({"answer": answer, "model": model, "words": words, "file": [file, open(file).read()], **seen}))
+seen |= {"answer": answer, "model": model, "words": words, "file": [file, open(file).read()]}
+print(json.dumps(seen))
 sys.exit(5)
 """
 

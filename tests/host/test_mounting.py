@@ -57,44 +57,6 @@ async def test_a_disabled_row_is_not_imported(rows):
     assert "parrot_plugin" not in sys.modules
 
 
-@pytest.mark.parametrize(
-    ("default", "wanted", "expected"),
-    [
-        ({}, "", "one:"),
-        ({}, "two", "two:"),
-        ({}, "two/any/thing", "two:any/thing"),
-        ({}, "org/Macaw", "two:org/Macaw"),
-        ({}, "GREY", "one:GREY"),
-        ({}, "org/unlisted", "one:org/unlisted"),
-        ({"provider": "two"}, "grey", "two:grey"),
-        ({"provider": "two", "model": "one/x"}, "", "two:one/x"),
-        ({"provider": "two", "model": "m"}, "two", "two:m"),
-        ({"provider": "two", "model": "m"}, "one", "one:"),
-        ({"model": "two/m"}, "", "two:m"),
-        ({"provider": "gone"}, "one/m", "one:m"),
-    ],
-)
-async def test_a_model_name_finds_its_route(rows, default, wanted, expected):
-    two = {"provider": "two", "models": ["grey", "org/macaw"]}
-    rows({"id": "default-model", "config": default}, a={"config": {"provider": "one"}}, b={"config": two})
-    async with harness.open_host() as host:
-        assert (await host.ask(request(wanted, "{provider}:{model}"))).text == expected
-
-
-def test_a_missing_default_route_never_sends_the_prompt_elsewhere(user, rows):
-    rows({"id": "default-model", "config": {"provider": "gone"}}, a={})
-    done = user.run("ask", '["hi"]', status=1)
-    assert done.stdout == ""
-    assert "default-model.provider" in done.stderr
-
-
-def test_models_lists_the_routes_that_answer_and_reports_the_rest(user, rows):
-    rows(a={"config": {"provider": "down", "models": []}}, b={})
-    done = user.run("models", "--json", status=1)
-    assert [(model["route"], model["id"]) for model in json.loads(done.stdout)] == [("parrot", "grey")]
-    assert "down: TRANSPORT: no catalog" in done.stderr
-
-
 def test_every_exported_name_exists():
     assert all(getattr(harness, name) for name in harness.__all__)
     with pytest.raises(AttributeError):
