@@ -1,4 +1,7 @@
-"""Our agent files, which decide the tools that the model is offered. None is ever rewritten."""
+"""Our agent files, which decide the model's system prompt and the tools that it is offered.
+
+None is ever rewritten: another version of harness may be using it.
+"""
 
 import os
 import re
@@ -12,34 +15,49 @@ from harness_antigravity.agy.settings import Settings, absolute
 #: The JavaScript plugin's name for its agent, which users' patches may hold.
 TEXT_AGENT = "dsh-text"
 #: Raise this with any change to the files' text.
-_VERSION = 1
+_VERSION = 2
+_DESCRIPTION = "Made by harness, which keeps agy to these tools."
 
-_READ_TOOLS = ("view_file", "list_dir", "grep_search", "find_by_name")
-_EDIT_TOOLS = ("write_to_file", "replace_file_content", "multi_replace_file_content")
+# agy 1.5 shows these to the model as read_file, write_file and edit_file. Its tools that list and search
+# no longer do anything.
+_READ_TOOLS = ("view_file",)
+_EDIT_TOOLS = (*_READ_TOOLS, "write_to_file", "replace_file_content")
+_PROTOCOL = (
+    "The program that you talk to may have tools of its own. If so, the conversation lists them and shows "
+    "a marked tag for calling one, and that is a real part of this set-up. To use such a tool, write its "
+    "tag as plain text, never as a native function call. Then end your reply: the program runs the tool "
+    "and sends the result in its next message."
+)
+_WORKSPACE = (
+    "The conversation names your workspace and lists its files, or names pages that list them. You cannot "
+    "list folders, search or run commands, so find files in that list and open them by absolute path."
+)
+#: The tools and the instructions of each kind of agent.
 _KINDS = {
-    Containment.TEXT_ONLY: (
-        "text",
-        (),
-        "You are a helpful assistant. You cannot read files, run commands or browse by yourself. "
-        "Follow the instructions in the conversation, and answer in text.",
-    ),
-    Containment.READ_ONLY: (
-        "read",
+    "text": ((), "You are a helpful assistant. You have no native tools for files, commands or the web."),
+    "attachments": (
         _READ_TOOLS,
-        "You are a software engineer who can read the workspace but not change it. Read what the task needs. "
-        "Where it calls for changes, describe them as a plan.",
+        "You are a helpful assistant. Your one native tool reads a file. Use it to open each attachment "
+        "whose path the conversation gives, and for no other path.",
     ),
-    Containment.EDITS: (
-        "edit",
-        _READ_TOOLS + _EDIT_TOOLS,
-        "You are a software engineer who can read and edit files in the workspace, and cannot run commands. "
+    "read": (
+        _READ_TOOLS,
+        f"You are a software engineer who can read the workspace but not change it. {_WORKSPACE} "
+        "Read what the task needs. Where it calls for changes, describe them as a plan.",
+    ),
+    "edit": (
+        _EDIT_TOOLS,
+        f"You are a software engineer who can read and edit files in the workspace. {_WORKSPACE} "
         "Do the task, then say what you changed and what is left undone.",
     ),
 }
+_KIND_FOR = {Containment.TEXT_ONLY: "text", Containment.READ_ONLY: "read", Containment.EDITS: "edit"}
 
 
 @dataclass(frozen=True, slots=True)
 class Agent:
+    """One agent of ours, and the place of its file."""
+
     name: str
     tools: tuple[str, ...]
     instructions: str
@@ -47,9 +65,9 @@ class Agent:
 
     @property
     def text(self) -> str:
-        """agy takes the system prompt from the sections under top-level headings."""
+        """The file's content. agy takes the system prompt from the sections under top-level headings."""
         return (
-            f"---\nname: {self.name}\ndescription: Made by harness, which keeps agy to these tools.\n"
+            f"---\nname: {self.name}\ndescription: {_DESCRIPTION}\n"
             "mainAgent: true\nsubagent: false\nexcludeDefaultComponents: true\n"
             f"tools: [{', '.join(self.tools)}]\ninheritCustomizations: false\ninheritMcp: false\n"
             f"---\n# Instructions\n{self.instructions}\n"
@@ -63,6 +81,11 @@ class Agent:
     def unfit_file(self) -> Path | None:
         """A file of this name that would give the model other tools than ours."""
         return next((path for path in self.files if not self._fits(path)), None)
+
+    def is_outdated(self) -> bool:
+        """Whether its file was written by another version of harness. Call this only on a fit one."""
+        texts = (path.read_text(encoding="utf-8") for path in self.files)
+        return any(_DESCRIPTION in text and text != self.text for text in texts)
 
     def _fits(self, path: Path) -> bool:
         try:
@@ -90,6 +113,7 @@ class Agent:
 
 
 def config_folder(settings: Settings) -> Path:
+    """The folder that holds agy's `agents/`."""
     chosen = settings["geminiConfigDir"] or os.environ.get("GEMINI_CONFIG_DIR") or "~/.gemini/config"
     return Path(absolute(chosen))
 
@@ -97,11 +121,13 @@ def config_folder(settings: Settings) -> Path:
 def our_agent(launch: Launch, settings: Settings) -> Agent | None:
     """The agent that a launch needs from us. None when it runs the user's own, or agy's default."""
     text_only = launch.effective == Containment.TEXT_ONLY
-    if launch.effective not in _KINDS or (launch.default_agent and not text_only):
+    if launch.effective not in _KIND_FOR or (launch.default_agent and not text_only):
         return None
     if launch.agent and not (text_only and launch.agent == TEXT_AGENT):
         return None
-    kind, tools, instructions = _KINDS[launch.effective]
+    kind = "attachments" if text_only and launch.attachments else _KIND_FOR[launch.effective]
+    tools, role = _KINDS[kind]
+    instructions = f"{role}\n\n{_PROTOCOL}"
 
     def named(name: str, tools: tuple[str, ...]) -> Agent:
         return Agent(name, tools, instructions, config_folder(settings) / "agents" / name / "agent.md")
@@ -109,13 +135,15 @@ def our_agent(launch: Launch, settings: Settings) -> Agent | None:
     if launch.schema:
         # agy delivers structured output through this tool.
         return named(f"harness-{kind}-schema-v{_VERSION}", (*tools, "finish"))
-    # The JavaScript plugin's file under this name only asks the model not to use its tools.
-    if text_only and not (shared := named(TEXT_AGENT, tools)).unfit_file():
+    # The JavaScript plugin's file under this name only asks the model not to use its tools, and the one
+    # that we used to write told it that it could use none of a client's either.
+    if kind == "text" and not (shared := named(TEXT_AGENT, tools)).unfit_file() and not shared.is_outdated():
         return shared
     return named(f"harness-{kind}-v{_VERSION}", tools)
 
 
 def check_unchanged(agent: Agent) -> None:
+    """Raise `INVALID_REQUEST` if the agent's file gives other tools than it was written with."""
     if changed := agent.unfit_file():
         raise RouteError(
             ErrorCode.INVALID_REQUEST,

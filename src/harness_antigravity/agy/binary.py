@@ -3,8 +3,10 @@
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 
 from harness import ErrorCode, RouteError
+from harness_antigravity.agy.secrets import is_needless_secret
 from harness_antigravity.agy.settings import Settings
 
 if sys.platform == "win32":
@@ -32,9 +34,20 @@ def find_agy(settings: Settings) -> str:
     raise RouteError(ErrorCode.NOT_INSTALLED, f"{problem}\n{INSTALL_FIX}")
 
 
-def environment(settings: Settings) -> dict[str, str]:
+def environment(
+    settings: Settings, *, runs_commands: bool = False, hidden: Iterable[str] = ()
+) -> dict[str, str]:
+    """Our environment without the secrets that agy does not need. `hidden` names other routes' credentials.
+
+    The user's commands may need any secret of the user's, so an agy that can run them loses only ours.
+    """
+    dropped = {"HARNESS_API_KEY", *hidden} - {"GEMINI_API_KEY"}
+    if not runs_commands:
+        dropped |= {name for name, value in os.environ.items() if is_needless_secret(name, value)}
+    dropped -= set(settings["keepEnv"])
+    env = {name: value for name, value in os.environ.items() if name not in dropped}
     # Otherwise a kill could land on agy's updater while it swaps the binary. Only `true` is understood.
-    env = {**os.environ, "AGY_CLI_DISABLE_AUTO_UPDATE": "true"}
+    env["AGY_CLI_DISABLE_AUTO_UPDATE"] = "true"
     if proxy := settings["proxy"]:
         for name, value in {
             "HTTP_PROXY": proxy,

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness import ErrorCode, Model, RouteError, write_atomically
-from harness_antigravity.agy.loading import conversation_tokens
+from harness_antigravity.agy.limits import conversation_tokens
 from harness_antigravity.agy.queries import Queries
 from harness_antigravity.agy.settings import Settings, absolute
 from harness_antigravity.agy.spawner import Spawner
@@ -23,11 +23,15 @@ _LEVELS = ("low", "medium", "high", "xhigh")
 #: The end of an id, or of a label.
 _LEVEL = re.compile(r"(?:-| \()(low|medium|high|xhigh)\)?$", re.IGNORECASE)
 _FAMILY_WINDOWS = {"gemini": 1_000_000, "claude": 200_000, "gpt-oss": 128_000}
+#: As `/usage` names them.
+_QUOTA_GROUPS = {"gemini": "Gemini Models", "claude": "Claude and GPT models", "gpt": "Claude and GPT models"}
 #: How long a failed refresh stands, so that a client that polls does not start agy each time.
 _RETRY_SECONDS = 15
 
 
 class Catalog:
+    """The models of one row: those in its settings, and those that `agy models` lists."""
+
     def __init__(
         self, settings: Settings, cache_dir: Path, queries: Queries, spawner: Spawner, *, long_lived: bool
     ) -> None:
@@ -76,6 +80,7 @@ class Catalog:
             raise error
 
     def describe(self, name: str) -> Model:
+        """What is known of a model, listed or not, without asking agy."""
         key, listed = self._id(name), self._listed()
         family = next((size for start, size in _FAMILY_WINDOWS.items() if key.startswith(start)), None)
         window = self._settings["contextWindows"].get(key) or family or self._settings["defaultContextWindow"]
@@ -85,10 +90,18 @@ class Catalog:
         else:
             efforts = tuple(level for level in _LEVELS if f"{key}-{level}" in listed)
             default = self._settings["effort"] if self._settings["effort"] in efforts else ""
-        # A client compacts by sending its whole history once more, so that must still be under our limit.
-        room = conversation_tokens(key) * 5 // 6
-        compact_within = room if room < window else None
-        return Model(key, listed.get(key, key), int(window), efforts, default, compact_within=compact_within)
+        # A client counts real tokens, of which English has three for every four that the limit counts.
+        room = conversation_tokens(key, self._settings) * 3 // 4
+        return Model(
+            key,
+            listed.get(key, key),
+            int(window),
+            efforts,
+            default,
+            compact_within=room if room < window else None,
+            inputs=("text",) if key.startswith("gpt-oss") else ("text", "image", "file"),
+            quota_group=next((group for start, group in _QUOTA_GROUPS.items() if key.startswith(start)), ""),
+        )
 
     async def choose(self, name: str, effort: str) -> tuple[str, str]:
         """The values for `--model` and `--effort`. Only a label, with nothing cached, waits for agy."""

@@ -1,9 +1,11 @@
 """What agy may do in a run, and the command line that says so. No I/O."""
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import PurePath
 from typing import Any
 
 
@@ -48,6 +50,10 @@ class Launch:
     approvals: bool = False
     slash_commands: bool = False
     print_timeout: str = ""
+    #: A private folder whose files agy may read and not change. Under text-only it may read nothing else.
+    attachments: str = ""
+    #: Absolute paths of files and folders that agy's file tools may neither read nor write.
+    unreadable: tuple[str, ...] = ()
 
     @property
     def effective(self) -> Containment:
@@ -55,19 +61,30 @@ class Launch:
         lifted = self.skip_permissions and self.containment == Containment.EDITS
         return Containment.AGENT_EDITS if lifted else Containment(self.containment)
 
+    @property
+    def runs_commands(self) -> bool:
+        """Whether the user's rules could let agy run a shell command."""
+        return self.effective not in _DENIED
+
+    @property
+    def has_workspace(self) -> bool:
+        """Whether agy has a folder to work in, and the tools for that."""
+        return bool(self.workspace) and self.containment != Containment.TEXT_ONLY
+
 
 @dataclass(frozen=True, slots=True)
 class SavedRules:
-    """The restrictions in the user's own agy settings, which our `--settings` could displace."""
+    """The permissions in the user's own agy settings, which a process reads once, as it starts."""
 
     deny: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
-    strict: bool = False
+    allow: tuple[str, ...] = ()
+    tool_permission: str = ""
 
 
 _OUTSIDE = ("command(*)", "read_url(*)", "execute_url(*)", "mcp(*)")
 _DENIED = {
-    Containment.TEXT_ONLY: (*_OUTSIDE, "read_file(*)", "write_file(*)"),
+    Containment.TEXT_ONLY: (*_OUTSIDE, "write_file(*)"),
     Containment.READ_ONLY: (*_OUTSIDE, "write_file(*)"),
     Containment.EDITS: _OUTSIDE,
 }
@@ -77,17 +94,27 @@ _EDITING = (Containment.EDITS, Containment.AGENT_EDITS)
 STREAM_FLAGS = ("--input-format=stream-json", "--output-format=stream-json")
 
 
-def launch_flags(launch: Launch, agent: str, own: Mapping[str, Any], saved: SavedRules) -> list[str]:
-    """The flags of a launch. Each value is joined to its flag, so none can pass for another flag."""
+def is_within(path: str, folder: str) -> bool:
+    """Whether an absolute path is the folder or lies below it. Links are not followed."""
+    return PurePath(os.path.normpath(path)).is_relative_to(folder)
+
+
+def launch_flags(
+    launch: Launch, agent: str, own: Mapping[str, Any], saved: SavedRules, pages: str = ""
+) -> list[str]:
+    """The flags of a launch. Each value is joined to its flag, so none can pass for another flag.
+
+    `pages` is the folder for the workspace's list of files.
+    """
     containment = launch.effective
-    has_tools = containment != Containment.TEXT_ONLY
-    folders = (launch.workspace, *launch.add_dirs) if has_tools else launch.add_dirs
+    ours = tuple(filter(None, (launch.attachments, pages)))
+    folders = (launch.workspace if launch.has_workspace else "", *launch.add_dirs, *ours)
     values = [
         ("model", launch.model),
         ("effort", launch.effort),
         ("agent", agent),
         # Only the last `--settings` counts, so there is exactly one.
-        ("settings", json.dumps({**own, **_permissions(launch, saved)}, separators=(",", ":"))),
+        ("settings", json.dumps({**own, **_permissions(launch, saved, ours)}, separators=(",", ":"))),
         ("mode", "accept-edits" if containment in _EDITING else ""),
         *(("add-dir", folder) for folder in dict.fromkeys(folders)),
         ("json-schema", launch.schema),
@@ -95,7 +122,7 @@ def launch_flags(launch: Launch, agent: str, own: Mapping[str, Any], saved: Save
     ]
     switches = {
         "sandbox": launch.sandbox,
-        "dangerously-skip-permissions": launch.skip_permissions and containment not in _DENIED,
+        "dangerously-skip-permissions": launch.skip_permissions and launch.runs_commands,
         "disable-slash-commands": not launch.slash_commands,
     }
     return [f"--{name}={value}" for name, value in values if value] + [
@@ -103,14 +130,21 @@ def launch_flags(launch: Launch, agent: str, own: Mapping[str, Any], saved: Save
     ]
 
 
-def _permissions(launch: Launch, saved: SavedRules) -> dict[str, Any]:
+def _permissions(launch: Launch, saved: SavedRules, our_folders: tuple[str, ...]) -> dict[str, Any]:
     containment = launch.effective
     # An empty `agentMode` turns Auto off, but it would also beat `--mode`, which does the same job.
     keys: dict[str, Any] = {} if containment in _EDITING else {"agentMode": ""}
-    if containment in _DENIED:
-        deny = list(dict.fromkeys((*_DENIED[containment], *saved.deny)))
+    deny = [*_DENIED.get(containment, ()), *(f"read_file({path})" for path in launch.unreadable)]
+    if containment == Containment.TEXT_ONLY and not launch.attachments:
+        deny.append("read_file(*)")
+    # A hook that agy wrote into a folder of ours would run in the next process that is given it.
+    deny += [f"write_file({folder})" for folder in our_folders if "write_file(*)" not in deny]
+    if deny:
+        # Our block may displace the saved one, so it repeats that.
+        allow = saved.allow if launch.runs_commands else ()
+        keys["permissions"] = {"allow": allow, "ask": saved.ask, "deny": [*dict.fromkeys((*deny, *saved.deny))]}
+    if not launch.runs_commands:
         keys |= {"toolPermission": "request-review", "allowNonWorkspaceAccess": False}
-        keys |= {"permissions": {"allow": [], "ask": saved.ask, "deny": deny}}
-    elif launch.approvals and not launch.skip_permissions and not saved.strict:
+    elif launch.approvals and not launch.skip_permissions and saved.tool_permission != "strict":
         keys["toolPermission"] = "request-review"
     return keys

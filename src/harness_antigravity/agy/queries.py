@@ -13,7 +13,7 @@ from harness import ErrorCode, Quota, RouteError
 from harness_antigravity.agy.diagnosis import closing, failure
 from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.spawner import Spawner
-from harness_antigravity.agy.workspace import SETTINGS_FILE, saved_provider
+from harness_antigravity.agy.workspace import SETTINGS_FILE, saved_settings
 
 _SECONDS = 45
 _OUTPUT_BYTES = 4 * 1024 * 1024
@@ -62,7 +62,8 @@ class Queries:
 
     def provider_fix(self) -> str:
         """What to do where calls use an API key, and `agy models` does not: it ignores `--settings`."""
-        if self._settings["settings"].get("modelProvider") != "gemini" or saved_provider() == "gemini":
+        own, saved = (keys.get("modelProvider") for keys in (self._settings["settings"], saved_settings()))
+        if own != "gemini" or saved == "gemini":
             return ""
         return f'For the models of your API key, put "modelProvider": "gemini" in {SETTINGS_FILE} too.'
 

@@ -2,30 +2,43 @@
 
 import asyncio
 import json
+import shutil
+import tempfile
 import time
 from collections import deque
 from dataclasses import replace
+from pathlib import Path
 
 from harness import ErrorCode, RouteError
 from harness_antigravity.agy.agents import our_agent, provision
 from harness_antigravity.agy.binary import find_agy
 from harness_antigravity.agy.decoder import Decoded, Decoder, Ending, Init, TurnEnd
 from harness_antigravity.agy.diagnosis import SIGN_IN_LOG_LINE, failure
-from harness_antigravity.agy.launch import STREAM_FLAGS, Containment, Launch, launch_flags
+from harness_antigravity.agy.launch import STREAM_FLAGS, Containment, Launch, is_within, launch_flags
 from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.spawner import Spawner
 from harness_antigravity.agy.structured import schema_for_agy
-from harness_antigravity.agy.workspace import saved_rules
+from harness_antigravity.agy.workspace import fence_off, saved_rules
 
 #: An MCP server of the user's can hang agy's start.
 START_SECONDS = 60
 _LOG_POLL_SECONDS = 0.5
+#: Windows allows 32,767 characters for a whole command line, so longer settings go in a file.
+_LONGEST_SETTINGS = 8000
 
 
-def session_arguments(launch: Launch, settings: Settings, conversation: str, *, latest: bool) -> list[str]:
+def session_arguments(
+    launch: Launch, settings: Settings, conversation: str, *, latest: bool, pages: str = ""
+) -> list[str]:
     """The arguments of a session, but for its log file. It writes nothing."""
-    agent = our_agent(launch, settings)
-    flags = launch_flags(launch, agent.name if agent else launch.agent, settings["settings"], saved_rules())
+    ours = our_agent(launch, settings)
+    if launch.attachments and launch.containment == Containment.TEXT_ONLY:
+        # No rule says "only this folder", so each of the others that agy reads unasked is denied.
+        others = filter(None, (launch.workspace, *launch.add_dirs, tempfile.gettempdir()))
+        denied = (folder for folder in others if not is_within(launch.attachments, folder))
+        launch = replace(launch, unreadable=(*launch.unreadable, *denied))
+    agent = ours.name if ours else launch.agent
+    flags = launch_flags(launch, agent, settings["settings"], saved_rules(), pages)
     resume = [f"--conversation={conversation}"] if conversation else ["--continue"] if latest else []
     return [*flags, *resume, *settings["args"], *STREAM_FLAGS]
 
@@ -36,8 +49,12 @@ class Session:
         self.init: Init | None = None
         #: Why we ended it or could not start it. None where agy ended by itself.
         self.failure: RouteError | None = None
+        self.settings = settings
+        #: The folder for the workspace's list of files. agy may read it, and it goes with the process.
+        self.pages = self.process.log_file.with_suffix(".files")
+        #: Whether this process has been told its workspace.
+        self.briefed = False
         self._spawner = spawner
-        self._settings = settings
         self._launch = launch
         # A task's result is its edits. To fail it for a doubled phrase would have them made twice.
         self._decoder = Decoder(text_may_repeat=launch.containment == Containment.EDITS)
@@ -70,6 +87,7 @@ class Session:
 
     async def stop(self) -> None:
         await self.process.stop(interrupt=self._in_turn or not self.init)
+        shutil.rmtree(self.pages, ignore_errors=True)
 
     def end(self, failure: RouteError | None = None) -> None:
         if not self._ended.done():
@@ -112,16 +130,37 @@ class Session:
     async def _start(self, conversation: str, latest: bool) -> None:
         launch, process = self._launch, self.process
         # Without an agy, no agent file is left in the user's home.
-        find_agy(self._settings)
-        if agent := our_agent(launch, self._settings):
-            provision(agent, self._settings)
+        find_agy(self.settings)
+        if agent := our_agent(launch, self.settings):
+            provision(agent, self.settings)
         # A schema can be longer than one argument may be.
         schema = launch.schema and schema_for_agy(launch.schema)
         launch = replace(launch, schema=schema and str(process.schema_file))
-        arguments = session_arguments(launch, self._settings, conversation, latest=latest)
+        pages = str(self.pages) if launch.has_workspace else ""
+        arguments = session_arguments(launch, self.settings, conversation, latest=latest, pages=pages)
+        try:
+            arguments = [self._shortened(argument) for argument in arguments]
+            for folder in filter(None, (pages, launch.attachments)):
+                self._make_folder(Path(folder))
+        except OSError as error:
+            message = f"cannot write agy's working files in {self.pages.parent}: {error.strerror}."
+            fix = "Free some space or make the folder writable, or set HARNESS_HOME to one that is."
+            raise RouteError(ErrorCode.UNKNOWN, f"{message}\n{fix}") from error
         await self._spawner.start(
             process, [f"--log-file={process.log_file}", *arguments], launch.workspace, schema
         )
+
+    def _make_folder(self, folder: Path) -> None:
+        fence_off(self._spawner.private_folder())
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def _shortened(self, argument: str) -> str:
+        flag, _, value = argument.partition("=")
+        if flag != "--settings" or len(value) <= _LONGEST_SETTINGS:
+            return argument
+        self._make_folder(self.pages)
+        (path := self.pages / "settings.json").write_text(value, encoding="utf-8")
+        return f"{flag}={path}"
 
     def _receive(self, data: bytes) -> None:
         if self._ended.done():

@@ -30,10 +30,13 @@ class Settings(TypedDict):
     models: list[str]
     contextWindows: dict[str, int]
     defaultContextWindow: int
+    conversationLimits: dict[str, int]
+    keepEnv: list[str]
     settings: dict[str, Any]
     toolCalls: bool
     maxProcesses: int
     spareProcesses: int
+    maxIdleProcesses: int
     idleTimeoutMs: int
 
 

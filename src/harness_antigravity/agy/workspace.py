@@ -58,22 +58,18 @@ def _names_our_agent(path: Path) -> bool:
 
 
 def saved_rules() -> SavedRules:
-    saved = _saved_settings()
+    """The user's own permissions as they are now. It costs one small read."""
+    saved = saved_settings()
     try:
         rules = saved.get("permissions") or {}
-        deny, ask = (tuple(map(str, rules.get(kind) or ())) for kind in ("deny", "ask"))
+        deny, ask, allow = (tuple(map(str, rules.get(kind) or ())) for kind in ("deny", "ask", "allow"))
     except (AttributeError, TypeError):
-        return SavedRules()
-    return SavedRules(deny, ask, strict=saved.get("toolPermission") == "strict")
+        deny = ask = allow = ()
+    return SavedRules(deny, ask, allow, str(saved.get("toolPermission") or ""))
 
 
-def saved_provider() -> str:
-    """`gemini` where agy is set to use an API key."""
-    return str(_saved_settings().get("modelProvider") or "")
-
-
-def _saved_settings() -> dict[str, Any]:
-    """Only preferences are in this file; agy keeps its sign-in elsewhere."""
+def saved_settings() -> dict[str, Any]:
+    """The user's agy settings. Only preferences are in that file; agy keeps its sign-in elsewhere."""
     try:
         return dict(json.loads(Path(os.path.expanduser(SETTINGS_FILE)).read_bytes()))
     except (OSError, ValueError, TypeError):

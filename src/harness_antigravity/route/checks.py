@@ -13,7 +13,7 @@ from harness_antigravity.agy.engine import Agy
 from harness_antigravity.agy.launch import Containment, Launch
 from harness_antigravity.agy.queries import SignIn
 from harness_antigravity.agy.settings import Settings
-from harness_antigravity.agy.terms import TERMS, TERMS_FIX
+from harness_antigravity.agy.terms import RULE, RULE_FIX
 from harness_antigravity.agy.workspace import check_folders
 from harness_antigravity.route.route import AntigravityRoute
 
@@ -83,7 +83,7 @@ async def _agent(launch: Launch, agy: Agy) -> Finding:
     except RouteError as error:
         return failed("agent", error)
     passed_over = launch.containment == Containment.TEXT_ONLY and agent.name != TEXT_AGENT
-    note = f" (the {TEXT_AGENT} that is there has tools, and is left alone)" if passed_over else ""
+    note = f" (the {TEXT_AGENT} that is there has tools or is outdated, and is left alone)" if passed_over else ""
     if files := agent.files:
         # The check of the binary reports an agy that cannot answer.
         with suppress(RouteError):
@@ -134,13 +134,13 @@ async def _account(agy: Agy) -> AsyncIterator[Finding]:
         yield Finding(
             "sign-in",
             "warning",
-            f"signed in, of a kind that agy did not tell ({error.code}). {TERMS}",
-            TERMS_FIX,
+            f"signed in, of a kind that agy did not tell ({error.code}). {RULE}",
+            RULE_FIX,
         )
     else:
         detail = f"signed in with {account.kind}{', with paid credits past the quota' * account.paid_overage}"
         if account.kind is SignIn.CONSUMER:
-            yield Finding("sign-in", "warning", f"{detail}. {TERMS}", TERMS_FIX)
+            yield Finding("sign-in", "warning", f"{detail}. {RULE}", RULE_FIX)
         else:
             yield Finding("sign-in", "ok", detail)
     if fix := agy.queries.provider_fix():
