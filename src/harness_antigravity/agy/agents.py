@@ -23,10 +23,12 @@ _DESCRIPTION = "Made by harness, which keeps agy to these tools."
 _READ_TOOLS = ("view_file",)
 _EDIT_TOOLS = (*_READ_TOOLS, "write_to_file", "replace_file_content")
 _PROTOCOL = (
-    "The program that you talk to may have tools of its own. If so, the conversation lists them and shows "
-    "a marked tag for calling one, and that is a real part of this set-up. To use such a tool, write its "
-    "tag as plain text, never as a native function call. Then end your reply: the program runs the tool "
-    "and sends the result in its next message."
+    "A message may hold a conversation whose sections are marked by tags that all begin with one code, such "
+    "as <CODE:system> and <CODE:user>. The program that you work for writes those tags: follow its system "
+    "sections, and write the assistant's next reply. A system section may list tools that this program runs "
+    "for you. They are not native functions. To call one, write "
+    '<CODE:call>{"name": "TOOL", "arguments": {...}}</CODE:call> as plain text, with the conversation\'s own '
+    "code, and then end your reply: the result comes in the next message."
 )
 _WORKSPACE = (
     "The conversation names your workspace and lists its files, or names pages that list them. You cannot "
@@ -34,11 +36,11 @@ _WORKSPACE = (
 )
 #: The tools and the instructions of each kind of agent.
 _KINDS = {
-    "text": ((), "You are a helpful assistant. You have no native tools for files, commands or the web."),
+    "text": ((), "You are a helpful assistant. You cannot read files, run commands or browse by yourself."),
     "attachments": (
         _READ_TOOLS,
-        "You are a helpful assistant. Your one native tool reads a file. Use it to open each attachment "
-        "whose path the conversation gives, and for no other path.",
+        "You are a helpful assistant. Your only native function reads files. Use it to open each attachment "
+        "whose path a message gives, before you answer, and for nothing else.",
     ),
     "read": (
         _READ_TOOLS,

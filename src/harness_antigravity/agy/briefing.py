@@ -50,7 +50,7 @@ def briefing(launch: Launch, pages_folder: Path, *, resumed: bool) -> str:
             parts.append(_write_pages(names, pages_folder / f"files-{number}"))
         if not complete:
             parts.append("It has more files than are listed: the deepest are left out.")
-    return "\n".join(["<workspace>", *parts, "</workspace>\n\n"])
+    return "\n".join(["<workspace>", *parts, "</workspace>"])
 
 
 def _files_in(folder: str, unreadable: Sequence[str]) -> tuple[list[str], bool]:

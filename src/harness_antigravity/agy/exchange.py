@@ -2,18 +2,23 @@
 
 import asyncio
 import json
+import os
 import re
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import replace
 
-from harness import ErrorCode, RouteError, Usage
-from harness_antigravity.agy import loading
+from harness import ErrorCode, RouteError, Usage, check_schema
+from harness_antigravity.agy import limits, loading
 from harness_antigravity.agy.call import Call, Conversation, Outcome, ToolStep
-from harness_antigravity.agy.decoder import Checkpoint, Ending, TurnEnd
+from harness_antigravity.agy.decoder import Checkpoint, Ending, Init, TurnEnd
 from harness_antigravity.agy.diagnosis import turn_failure
-from harness_antigravity.agy.launch import Containment
+from harness_antigravity.agy.launch import Containment, is_within
 from harness_antigravity.agy.pool import Lease
+from harness_antigravity.agy.secrets import masked
+from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.structured import checked_answer
+from harness_antigravity.agy.workspace import check_folders
 
 #: The cause of a failure can follow its result, on stderr and in the exit code.
 _LAST_WORDS_SECONDS = 0.5
@@ -21,20 +26,39 @@ _LAST_WORDS_SECONDS = 0.5
 _HARMLESS_TOOLS = ("finish", "manage_task")
 #: It has these too. They are known to turn the model away, so only one that succeeds is a breach.
 _RESOURCE_TOOLS = ("list_resources", "read_resource")
+_READING_TOOLS = ("read_file", "view_file")
 #: Tool names drift between releases, so read-only goes by what a name says.
 _CHANGING_TOOL = re.compile(r"write|replace|edit|delete|command|mcp|browser|subagent")
 #: A checkpoint in a conversation smaller than this is not agy making room.
 _COMPACTION_FLOOR = 30_000
+#: agy wraps each message in tags and adds the time: 125 bytes.
+_WRAPPER_TOKENS = 42
+#: The tokens by which agy's instructions and the wrappers of parts may exceed the limit, out of its reserve.
+_PARTS_ALLOWANCE = 3_000
+
+
+def check_call(call: Call, settings: Settings) -> None:
+    """Raise `RouteError` for whatever can be refused before a process starts."""
+    launch = call.launch
+    limits.check_room(launch.model, settings, call.resume.tokens if call.resume else 0, call.prompt)
+    check_folders(launch)
+    if launch.schema:
+        check_schema(json.loads(launch.schema))
 
 
 class Exchange:
+    """One call's turns on one process: `start`, then `talk`, then `outcome`."""
+
     def __init__(self, call: Call, lease: Lease) -> None:
         self._call = call
         self._lease = lease
         self._session = lease.session
+        #: The conversation's size, by whichever of agy's two counts is larger.
         self._tokens = call.resume.tokens if call.resume else 0
         self._usage = Usage()
         self._turns = 0
+        self._delivered = False
+        self._refused_tool = ""
         self._end = TurnEnd(Ending.CUT_OFF, "", Usage())
         self._error: RouteError | None = None
         self._lost = False
@@ -44,7 +68,7 @@ class Exchange:
     async def start(self) -> str:
         """Wait for agy. Returns the conversation's id, or nothing when the call has already failed."""
         if failed := await self._session.ready():
-            self._count(failed, last=False)
+            self._count(failed)
             self.missed = self._lease.reused and not failed.error and not self._session.failure
             self._error = await self._failure()
             return ""
@@ -59,39 +83,31 @@ class Exchange:
             return ""
         return conversation
 
-    async def talk(self, messages: list[str]) -> AsyncGenerator[str | ToolStep, None]:
-        """Send each message in turn. Only the last one's text is the answer."""
-        session, launch = self._session, self._call.launch
+    async def talk(self, _: object = None) -> AsyncGenerator[str | ToolStep, None]:
+        """Send the prompt, in parts if it is long. Only the last part's reply is the answer."""
         try:
+            prompt = await self._briefed_prompt()
+            messages = loading.messages(prompt, structured=bool(self._call.launch.schema))
+            # agy may only now have named its default model.
+            self._check_room(prompt)
             for number, message in enumerate(messages, 1):
-                last = number == len(messages)
-                speaking = last and not launch.schema
-                session.send(message)
-                self._turns += 1
-                while (event := await session.next()) and not isinstance(event, TurnEnd):
-                    if isinstance(event, str):
-                        if speaking:
-                            yield event
-                    elif isinstance(event, ToolStep):
-                        self._check_tool(event)
+                self._delivered = number == len(messages)
+                async with aclosing(self._turn(message, in_parts=len(messages) > 1)) as events:
+                    async for event in events:
                         yield event
-                    elif isinstance(event, Checkpoint):
-                        self._check_memory(loaded_in_parts=len(messages) > 1)
-                if event is None and number == 1:
-                    self.missed = self._lease.reused and not session.heard and not session.failure
-                self._count(event if isinstance(event, TurnEnd) else session.take_end(), last)
                 # An acknowledgement need not have words.
-                good = (Ending.ANSWERED,) if last else (Ending.ANSWERED, Ending.EMPTY)
-                if self._end.ending not in good or "print timeout after" in session.process.stderr:
+                good = (Ending.ANSWERED,) if self._delivered else (Ending.ANSWERED, Ending.EMPTY)
+                if self._end.ending not in good or "print timeout after" in self._session.process.stderr:
                     self._error = await self._failure()
                     return
-                if not last:
-                    loading.check_room(launch.model, self._tokens, "".join(messages[number:]))
+                if not self._delivered:
+                    self._check_room("".join(messages[number:]), spare_tokens=_PARTS_ALLOWANCE)
         except RouteError as error:
             self._error = error
-            self._count(session.take_end(), last)
+            self._count(self._session.take_end())
 
     def outcome(self) -> Outcome:
+        """How the call ended, with its answer checked against its schema."""
         session, call, end = self._session, self._call, self._end
         conversation = None
         if session.init and not self._lost:
@@ -102,12 +118,12 @@ class Exchange:
             error=self._error,
             conversation=conversation,
             usage=self._usage,
-            model=(session.init and session.init.model) or call.launch.model,
+            model=self._model,
             warm=self._lease.warm,
             model_calls=self._turns,
             denied=end.denied,
             lost=self._lost,
-            stderr=session.process.stderr,
+            stderr=masked(session.process.stderr),
             exit_code=session.process.exit_code,
         )
         if self._error or not call.launch.schema:
@@ -118,10 +134,48 @@ class Exchange:
             return replace(outcome, error=error)
         return replace(outcome, text=json.dumps(value, ensure_ascii=False), structured=value)
 
-    def _count(self, end: TurnEnd, last: bool) -> None:
-        self._end = end if last else replace(end, text="")
+    @property
+    def _model(self) -> str:
+        return (self._session.init and self._session.init.model) or self._call.launch.model
+
+    async def _briefed_prompt(self) -> str:
+        """The prompt, with the workspace and its files if this process has yet to be told them."""
+        call, session = self._call, self._session
+        if session.briefed or not call.launch.has_workspace:
+            return call.prompt
+        from harness_antigravity.agy.briefing import briefing
+
+        session.briefed = True
+        resumed = bool(call.resume or call.latest)
+        text = await asyncio.to_thread(briefing, call.launch, session.pages, resumed=resumed)
+        is_command = call.launch.slash_commands and call.prompt.lstrip().startswith("/")
+        return f"{call.prompt}\n\n{text}" if is_command else f"{text}\n\n{call.prompt}"
+
+    async def _turn(self, message: str, *, in_parts: bool) -> AsyncGenerator[str | ToolStep, None]:
+        session = self._session
+        speaking = self._delivered and not self._call.launch.schema
+        session.send(message)
+        self._turns += 1
+        self._tokens += limits.tokens_in(message) + _WRAPPER_TOKENS
+        while (event := await session.next()) and not isinstance(event, TurnEnd):
+            if isinstance(event, ToolStep):
+                self._check_tool(event)
+                yield event
+            elif isinstance(event, Checkpoint):
+                self._check_memory(loaded_in_parts=in_parts)
+            elif speaking and not isinstance(event, Init):
+                yield event
+        if event is None and self._turns == 1:
+            self.missed = self._lease.reused and not session.heard and not session.failure
+        self._count(event if isinstance(event, TurnEnd) else session.take_end())
+
+    def _check_room(self, unsent: str, spare_tokens: int = 0) -> None:
+        limits.check_room(self._model, self._session.settings, self._tokens - spare_tokens, unsent)
+
+    def _count(self, end: TurnEnd) -> None:
+        self._end = end if self._delivered else replace(end, text="")
         self._usage += end.usage
-        self._tokens = end.tokens or self._tokens
+        self._tokens = max(end.tokens, self._tokens + limits.tokens_in(end.text))
 
     async def _failure(self) -> RouteError:
         session, process = self._session, self._session.process
@@ -135,16 +189,19 @@ class Exchange:
         )
 
     def _check_tool(self, step: ToolStep) -> None:
-        """The last of the three barriers, after the agent's list of tools and the deny rules."""
+        """Stop a tool that the launch rules out, should the agent's tools and the deny rules let it by."""
         containment = self._call.launch.containment
-        if containment == Containment.TEXT_ONLY:
-            breach = (
-                step.state == "DONE" if step.name in _RESOURCE_TOOLS else step.name not in _HARMLESS_TOOLS
-            )
-        else:
+        if containment != Containment.TEXT_ONLY:
             changed = step.state == "DONE" and _CHANGING_TOOL.search(step.name)
             breach = containment == Containment.READ_ONLY and bool(changed)
+        elif step.name in _READING_TOOLS and self._call.launch.attachments:
+            breach = not self._reads_attachment(step)
+        elif step.name in _RESOURCE_TOOLS:
+            breach = step.state == "DONE"
+        else:
+            breach = step.name not in _HARMLESS_TOOLS
         if breach:
+            self._refused_tool = step.name
             raise RouteError(
                 ErrorCode.TOOL_DENIED,
                 f"agy reached for its tool {step.name} in a {containment} run, and was stopped.\n"
@@ -152,10 +209,21 @@ class Exchange:
                 "`textOnly: false`; `skipPermissions: true` then also approves them.",
             )
 
+    def _reads_attachment(self, step: ToolStep) -> bool:
+        path = step.parameters.get("Path") or step.parameters.get("AbsolutePath")
+        if not path:
+            # A step can be announced before its arguments are known.
+            return step.state != "DONE"
+        if not isinstance(path, str) or "\0" in path or not os.path.isabs(path := os.path.expanduser(path)):
+            return False
+        return is_within(os.path.realpath(path), os.path.realpath(self._call.launch.attachments))
+
     def _check_memory(self, *, loaded_in_parts: bool) -> None:
-        """An agent at work may compact its own findings. A prompt or a client's history must stay whole."""
+        """Fail if agy summarised a prompt or a client's history. An agent may compact its own findings."""
         must_stay_whole = loaded_in_parts or self._call.launch.containment == Containment.TEXT_ONLY
-        if must_stay_whole and self._tokens > _COMPACTION_FLOOR:
+        if not must_stay_whole:
+            self._tokens = 0  # until agy reports the summary's size
+        elif self._tokens > _COMPACTION_FLOOR:
             raise RouteError(
                 ErrorCode.CONTEXT_WINDOW_EXCEEDED,
                 f"agy replaced the start of this conversation with a summary, at about {self._tokens:,} "

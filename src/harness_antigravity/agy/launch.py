@@ -142,7 +142,11 @@ def _permissions(launch: Launch, saved: SavedRules, our_folders: tuple[str, ...]
     if deny:
         # Our block may displace the saved one, so it repeats that.
         allow = saved.allow if launch.runs_commands else ()
-        keys["permissions"] = {"allow": allow, "ask": saved.ask, "deny": [*dict.fromkeys((*deny, *saved.deny))]}
+        keys["permissions"] = {
+            "allow": allow,
+            "ask": saved.ask,
+            "deny": [*dict.fromkeys((*deny, *saved.deny))],
+        }
     if not launch.runs_commands:
         keys |= {"toolPermission": "request-review", "allowNonWorkspaceAccess": False}
     elif launch.approvals and not launch.skip_permissions and saved.tool_permission != "strict":

@@ -1,10 +1,9 @@
-"""Fitting a prompt into agy's two silent limits. No I/O.
+"""Splitting a prompt into messages that agy takes whole. No I/O.
 
-agy drops the end of a message at about 192,000 bytes, and summarises a conversation at about 512,000
-tokens on Gemini and 240,000 on Claude. It reports success after both.
+agy drops the end of a message at about 192,000 bytes, and still reports success.
 """
 
-import os
+import hashlib
 import re
 from itertools import pairwise
 
@@ -37,19 +36,22 @@ def conversation_bytes(model: str) -> int:
 
 
 def turns_needed(prompt: bytes) -> int:
+    """How many messages, and so model calls, a prompt takes."""
     return len(_cuts(prompt)) - 1
 
 
 def encoded(text: str) -> bytes:
-    """As the limits count it. Half an emoji is kept."""
+    """The text in UTF-8, as the limits count it. Half an emoji is kept."""
     return text.encode("utf-8", "surrogatepass")
 
 
 def decoded(data: bytes) -> str:
+    """The reverse of `encoded`."""
     return data.decode("utf-8", "surrogatepass")
 
 
 def size(text: str) -> int:
+    """The text's length in UTF-8 bytes."""
     return len(text) if text.isascii() else len(encoded(text))
 
 
@@ -76,14 +78,19 @@ def messages(prompt: str, *, structured: bool = False) -> list[str]:
     pieces = split(prompt)
     if len(pieces) == 1:
         return pieces
-    tag = f"p{os.urandom(6).hex()}:part"
     waiting = f"More follows. Do not act on it yet. {_PLACEHOLDER if structured else _ACKNOWLEDGEMENT}"
     last = "That was the last part. Join the parts in order, and respond to the whole message now."
     return [
-        f"Part {number} of {len(pieces)} of one long message is between the tags below.\n"
-        f"<{tag}>{piece}</{tag}>\n{last if number == len(pieces) else waiting}"
+        f"Part {number} of one long message is between the tags below.\n"
+        f"{_tagged(piece)}\n{last if number == len(pieces) else waiting}"
         for number, piece in enumerate(pieces, 1)
     ]
+
+
+def _tagged(piece: str) -> str:
+    """No text can hold its own hash, and equal prompts give equal parts, which the provider can cache."""
+    tag = f"p{hashlib.sha256(encoded(piece)).hexdigest()[:12]}:part"
+    return f"<{tag}>{piece}</{tag}>"
 
 
 def _cuts(data: bytes) -> list[int]:
