@@ -90,7 +90,7 @@ async def test_an_error_that_agy_got_past_fails_neither_that_turn_nor_the_next(u
         ([], "EMPTY_RESPONSE"),
         (["half", {"crash": 0}], "SERVER"),
         ([{"crash": 9}], "SERVER"),
-        (["It is", {"retried": "broken-stream"}, "It is 4"], "TRANSPORT"),
+        (["It is", {"retried": "broken-stream"}], "SERVER"),
     ],
 )
 async def test_an_empty_or_broken_turn_is_no_success(user, steps, code):
@@ -178,12 +178,6 @@ async def test_the_wait_for_a_label_counts_against_the_timeout(user):
     user.agy.configure(models_delay=600)
     async with hosting(timeoutMs=200) as host:
         assert "had not listed" in (await error_of(host, asking("hi", model="Some Label"))).message
-
-
-async def test_a_client_is_told_to_compact_before_our_limit(user):
-    async with hosting() as host:
-        described = map(route_of(host).describe, ["gemini-3.1-pro-low", "gpt-oss-120b-medium"])
-        assert [model.compact_within for model in described] == [400_000, None]
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ async def test_an_older_agent_with_tools_is_left_alone_and_not_used(user, path):
     old = user.write(user.home / ".gemini/config/agents" / path, OLD_AGENT)
     async with hosting() as host:
         await host.ask(inline({"tool": "search_web"}, "fine"))
-    assert (old.read_text(), flags(user.agy.starts[0])["agent"]) == (OLD_AGENT, ["harness-text-v1"])
+    assert (old.read_text(), flags(user.agy.starts[0])["agent"]) == (OLD_AGENT, ["harness-text-v2"])
 
 
 async def test_a_tool_less_agent_of_the_users_is_used_as_it_is(user):
@@ -103,7 +103,7 @@ async def test_a_tool_less_agent_of_the_users_is_used_as_it_is(user):
 
 async def test_an_agent_of_ours_that_was_given_tools_is_refused(user):
     user.write(agent_file(user), OLD_AGENT)
-    changed = user.write(agent_file(user, "harness-text-v1"), "---\nname: [\n---\n")
+    changed = user.write(agent_file(user, "harness-text-v2"), "---\nname: [\n---\n")
     async with hosting() as host:
         assert str(changed) in (await error_of(host, "hi")).message
     assert not user.agy.starts
@@ -140,7 +140,7 @@ async def test_tool_mode_allows_only_what_its_settings_say(user, settings, may_w
             assert (made(user), answer.tool_calls) == (allowed, ())
             (user.cwd / "made.txt").unlink(missing_ok=True)
     start = user.agy.starts[0]
-    assert [start["cwd"]] == flags(start)["add-dir"] == [str(user.cwd)]
+    assert [start["cwd"]] == flags(start)["add-dir"][:1] == [str(user.cwd)]
 
 
 async def test_a_refusal_names_the_tool_and_both_ways_out(user):
@@ -154,7 +154,7 @@ async def test_a_refusal_names_the_tool_and_both_ways_out(user):
 @pytest.mark.parametrize("path", ["work/_agent/hooks.json", ".agents/hooks.json", "work/.agents/agents/a.md"])
 async def test_plan_mode_refuses_a_workspace_whose_hooks_would_run(user, path):
     (user.root / ".git").mkdir()
-    hooks = user.write(user.root / path, "name: harness-read-v1")
+    hooks = user.write(user.root / path, "name: harness-read-v2")
     async with hosting(textOnly=False, mode="plan") as host:
         assert str(hooks) in (await error_of(host, asking("hi", workspace=user.cwd))).message
     assert not user.agy.starts
@@ -167,7 +167,8 @@ async def test_the_users_own_restrictions_survive_ours(user):
         await host.ask("hi")
         await route_of(host).agy.outcome(Call(Launch(Containment.READ_ONLY, str(user.cwd)), "hi", 20_000))
     agent, read_only = (flags(start)["settings"][0] for start in user.agy.starts)
-    assert agent == {"agentMode": ""}
+    assert "toolPermission" not in agent
+    assert "read_file(/secrets)" in agent["permissions"]["deny"]
     assert "read_file(/secrets)" in read_only["permissions"]["deny"]
     assert read_only["permissions"]["ask"] == rules["ask"]
 

@@ -42,7 +42,7 @@ async def test_a_healthy_install_is_ready_without_a_model_call_or_a_write(user):
 @pytest.mark.parametrize(
     ("account", "name", "status", "words"),
     [
-        ("consumer", "sign-in", "warning", "may suspend the account"),
+        ("consumer", "sign-in", "warning", "can suspend the account"),
         ("api-key", "sign-in", "ok", "API key"),
         ("cloud", "sign-in", "ok", "Cloud"),
         ("signed-out", "sign-in", "error", "Run `agy` in a terminal"),

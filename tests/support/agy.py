@@ -59,7 +59,7 @@ class Agy:
 
     @property
     def starts(self):
-        """Every run: `pid`, `argv`, `cwd`, `env`."""
+        """Every run: `pid`, `argv`, `cwd`, agy's part of `env`, and the names of all `variables`."""
         return self.events("start")
 
     @property
@@ -71,6 +71,15 @@ class Agy:
     def messages(self):
         """Every user message as it arrived, before any cut: `pid`, `conversation`, `text`."""
         return self.events("message")
+
+    def remembered(self, conversation):
+        """The messages that the model still has in a conversation, as it received them."""
+        history = []
+        for entry in map(
+            json.loads, (self.folder / "conversations" / conversation).read_bytes().splitlines()
+        ):
+            history = history[entry["forget"] :] + entry["messages"]
+        return history
 
     def alive(self):
         """The simulator's processes, and their children, that are running now."""

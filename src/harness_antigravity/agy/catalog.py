@@ -47,6 +47,7 @@ class Catalog:
         self._fetched_at = 0.0
         self._refreshing: asyncio.Task[RouteError | None] | None = None
         self._retry_at = 0.0
+        self._warned: set[tuple[str, str]] = set()
 
     def known(self) -> list[Model]:
         """The configured models, then the cached ones."""
@@ -110,10 +111,12 @@ class Catalog:
         return self.choose_offline(name, effort)
 
     def choose_offline(self, name: str, effort: str) -> tuple[str, str]:
+        """The same as `choose`, from what is cached."""
         key, effort = self._id(name), effort.lower()
         if not (level := fixed_level(key)):
             return key, effort
-        if effort and effort != level:
+        if effort and effort != level and (key, effort) not in self._warned:
+            self._warned.add((key, effort))
             log.warning("%s always reasons at the level %s, so the effort %s is ignored.", key, level, effort)
         return key, ""
 

@@ -12,21 +12,24 @@ from enum import Enum, auto
 from typing import Any
 
 from harness import Usage
-from harness_antigravity.agy.call import ToolStep
+from harness_antigravity.agy.call import Retried, ToolStep
+from harness_antigravity.agy.reply_text import ReplyText
 
 #: A result repeats the whole answer on one line. A longer line than this is no event.
 LINE_BYTES = 64 * 1024 * 1024
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _PERMISSION = re.compile(r"permission check failed for (\w+)")
-_FILTER_NOTICE = "Your previous response was blocked by content safety filters"
+#: After these errors agy asks the model to go on, not to start again.
+_GO_ON = re.compile(r"output token limit|Please continue")
 
 
 class Ending(Enum):
+    """How a turn ended."""
+
     ANSWERED = auto()
     EMPTY = auto()
     REFUSED = auto()
-    #: It stopped in mid-step, or a piece of its text was lost or may be doubled.
+    #: It stopped in mid-step, or a piece of its text was lost.
     CUT_OFF = auto()
     TIMED_OUT = auto()
     FAILED = auto()
@@ -34,6 +37,8 @@ class Ending(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Init:
+    """agy has started, and waits for a message."""
+
     conversation_id: str
     model: str
 
@@ -45,6 +50,8 @@ class Checkpoint:
 
 @dataclass(frozen=True, slots=True)
 class TurnEnd:
+    """The end of a turn, judged."""
+
     ending: Ending
     text: str
     #: Of this turn alone.
@@ -57,17 +64,20 @@ class TurnEnd:
     #: With `REFUSED`: the permissions, and the tool that asked last.
     denied: tuple[str, ...] = ()
     tool: str = ""
+    #: The last thing that agy did was to meet an error, so it may have been waiting to try again.
+    after_error: bool = False
 
 
-Decoded = Init | str | ToolStep | Checkpoint | TurnEnd
+Decoded = Init | str | Retried | ToolStep | Checkpoint | TurnEnd
 
 
 class _Turn:
-    def __init__(self) -> None:
+    def __init__(self, prompt: str = "") -> None:
         self.heard = False
         self.opens_conversation = True
-        self.pieces: list[str] = []
-        self.half_character = ""
+        self.reply = ReplyText(prompt)
+        #: Every delta, whatever became of it.
+        self.deltas: list[str] = []
         self.usage: Usage | None = None
         self.tokens = 0
         #: The model's or a tool's latest step.
@@ -75,8 +85,6 @@ class _Turn:
         self.tool: ToolStep | None = None
         #: Whether the model has written text since its last tool or error.
         self.concluded = False
-        #: An error came amid that text. agy then asks again, and the model may go on or start over.
-        self.spliced = False
         self.error_step = False
         self.finish_step = False
         self.garbled = False
@@ -85,8 +93,7 @@ class _Turn:
 class Decoder:
     """Decodes the output of one process, however it is cut into chunks."""
 
-    def __init__(self, *, text_may_repeat: bool = False) -> None:
-        self._text_may_repeat = text_may_repeat
+    def __init__(self) -> None:
         self._line = bytearray()
         self._turn = _Turn()
         #: The previous result, which shows what errors and refusals the conversation already carried.
@@ -97,7 +104,12 @@ class Decoder:
         """Whether the turn in progress has had any step."""
         return self._turn.heard
 
+    def begin(self, prompt: str) -> None:
+        """Start a turn. Its prompt helps to tell a filter's notice from an answer that quotes one."""
+        self._turn = _Turn(prompt)
+
     def feed(self, data: bytes) -> list[Decoded]:
+        """The events that these bytes complete."""
         events: list[Decoded] = []
         *lines, rest = data.split(b"\n")
         if lines and self._line:
@@ -114,7 +126,9 @@ class Decoder:
     def cut(self, ending: Ending) -> TurnEnd:
         """End a turn that will get no result, with what it has given so far."""
         turn, self._turn = self._turn, _Turn()
-        return TurnEnd(ending, "".join(turn.pieces), turn.usage or Usage(), turn.tokens)
+        turn.reply.close()
+        after_error = turn.last.get("step_type") == "error_message"
+        return TurnEnd(ending, turn.reply.text, turn.usage or Usage(), turn.tokens, after_error=after_error)
 
     def _decode(self, line: bytes, events: list[Decoded]) -> None:
         try:
@@ -134,52 +148,46 @@ class Decoder:
         if not turn.heard:
             turn.heard = True
             turn.opens_conversation = self._previous is None and not step.get("step_index")
-        if "usage" in step:
-            usage = _usage(step["usage"])
+        if usage := _usage(step["usage"]) if "usage" in step else None:
             turn.usage = turn.usage + usage if turn.usage else usage
             if kind == "agent_response":
                 turn.tokens = usage.input_tokens + usage.cache_read_tokens + usage.output_tokens
         if kind == "agent_response":
             turn.last = step
-            self._say(step.get("text_delta") or "", events)
+            self._say(step.get("text_delta") or "", usage and usage.output_tokens, events)
         elif kind in ("tool", "subagent"):
-            turn.last, turn.tool = step, _tool_step(step)
-            turn.concluded = turn.spliced = False
+            turn.last, turn.tool, turn.concluded = step, _tool_step(step), False
             turn.finish_step |= (turn.tool.name, turn.tool.state) == ("finish", "DONE")
-            events.append(turn.tool)
+            events += [*turn.reply.tool(), turn.tool]
         elif kind == "finish":
-            turn.last, turn.finish_step, turn.spliced = step, True, False
+            turn.last, turn.finish_step = step, True
         elif kind == "error_message":
-            turn.last, turn.error_step = step, True
-            turn.spliced, turn.concluded = turn.spliced or turn.concluded, False
+            events += turn.reply.error(amid_text=turn.last.get("state") in ("ACTIVE", "ERROR"))
+            turn.last, turn.error_step, turn.concluded = step, True, False
         elif kind == "checkpoint" and not turn.opens_conversation:
             events.append(Checkpoint())
 
-    def _say(self, piece: str, events: list[Decoded]) -> None:
+    def _say(self, piece: str, output_tokens: int | None, events: list[Decoded]) -> None:
         turn = self._turn
-        if turn.half_character or _SURROGATE.search(piece):
-            # JSON can split an emoji between two deltas, and neither half can be written out alone.
-            piece, turn.half_character = turn.half_character + piece, ""
-            if "\ud800" <= piece[-1] <= "\udbff":
-                piece, turn.half_character = piece[:-1], piece[-1]
-            piece = piece.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        if piece:
-            turn.concluded = True
-            turn.pieces.append(piece)
-            events.append(piece)
+        events += turn.reply.add(piece, output_tokens)
+        turn.deltas.append(piece)
+        turn.concluded |= bool(piece)
 
     def _result(self, result: Mapping[str, Any], events: list[Decoded]) -> None:
         turn = self._turn
-        response, text = result.get("response") or "", "".join(turn.pieces)
-        if (turn.garbled or not text) and response.startswith(text):
-            self._say(response[len(text) :], events)
-            text, turn.garbled = "".join(turn.pieces), False
+        response, heard = result.get("response") or "", "".join(turn.deltas)
+        if (turn.garbled or not heard) and response.startswith(heard):
+            if response != heard:
+                self._say(response[len(heard) :], None, events)
+            turn.garbled = False
+        events += turn.reply.close(response, told_to_go_on=bool(_GO_ON.search(str(result.get("error")))))
+        text = turn.reply.text
         # The result's usage covers the whole conversation, so it can stand in only for a first turn.
         alone = turn.usage is None and result.get("num_turns") == 1
         usage = _usage(result.get("usage", {})) if alone else turn.usage or Usage()
         structured = result.get("structured_output") if turn.finish_step or turn.opens_conversation else None
         denied = self._own_denials(result)
-        error = self._own_error(result, text, refused=bool(denied))
+        error = turn.reply.notice or self._own_error(result, refused=bool(denied))
         if result.get("finished_reason") == "print_timeout":
             ending = Ending.TIMED_OUT
         elif error:
@@ -193,18 +201,19 @@ class Decoder:
         else:
             ending = Ending.ANSWERED
         tool = turn.tool.name if turn.tool else ""
-        events.append(TurnEnd(ending, text, usage, turn.tokens, error, structured, denied, tool))
+        after_error = turn.last.get("step_type") == "error_message"
+        events.append(TurnEnd(ending, text, usage, turn.tokens, error, structured, denied, tool, after_error))
         self._turn, self._previous = _Turn(), result
 
     def _ran_through(self) -> bool:
-        turn = self._turn
-        at_rest = turn.last.get("state") != "ACTIVE" and turn.last.get("step_type") != "error_message"
-        return at_rest and (self._text_may_repeat or not turn.spliced)
+        last = self._turn.last
+        return last.get("state") != "ACTIVE" and last.get("step_type") != "error_message"
 
-    def _own_error(self, result: Mapping[str, Any], text: str, *, refused: bool) -> str:
+    def _own_error(self, result: Mapping[str, Any], *, refused: bool) -> str:
+        """The result's error, unless it is an earlier turn's or agy's retry got past it."""
         turn = self._turn
         if result["status"] == "SUCCESS":
-            return text if text.startswith(_FILTER_NOTICE) else ""
+            return ""
         error = str(result.get("error") or f"the turn ended as {result['status']}")
         if self._previous is None:
             could_be_old = not turn.opens_conversation

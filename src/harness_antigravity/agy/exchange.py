@@ -10,9 +10,9 @@ from dataclasses import replace
 
 from harness import ErrorCode, RouteError, Usage, check_schema
 from harness_antigravity.agy import limits, loading
-from harness_antigravity.agy.call import Call, Conversation, Outcome, ToolStep
+from harness_antigravity.agy.call import Call, Conversation, Outcome, Retried, ToolStep
 from harness_antigravity.agy.decoder import Checkpoint, Ending, Init, TurnEnd
-from harness_antigravity.agy.diagnosis import turn_failure
+from harness_antigravity.agy.diagnosis import behind_timeout, turn_failure
 from harness_antigravity.agy.launch import Containment, is_within
 from harness_antigravity.agy.pool import Lease
 from harness_antigravity.agy.secrets import masked
@@ -83,13 +83,13 @@ class Exchange:
             return ""
         return conversation
 
-    async def talk(self, _: object = None) -> AsyncGenerator[str | ToolStep, None]:
+    async def talk(self, _: object = None) -> AsyncGenerator[str | Retried | ToolStep, None]:
         """Send the prompt, in parts if it is long. Only the last part's reply is the answer."""
         try:
             prompt = await self._briefed_prompt()
             messages = loading.messages(prompt, structured=bool(self._call.launch.schema))
             # agy may only now have named its default model.
-            self._check_room(prompt)
+            self._check_room(self._tokens, prompt)
             for number, message in enumerate(messages, 1):
                 self._delivered = number == len(messages)
                 async with aclosing(self._turn(message, in_parts=len(messages) > 1)) as events:
@@ -101,7 +101,8 @@ class Exchange:
                     self._error = await self._failure()
                     return
                 if not self._delivered:
-                    self._check_room("".join(messages[number:]), spare_tokens=_PARTS_ALLOWANCE)
+                    # The service may count the parts so far as more tokens than their bytes suggest.
+                    self._check_room(self._end.tokens - _PARTS_ALLOWANCE, "".join(messages[number:]))
         except RouteError as error:
             self._error = error
             self._count(self._session.take_end())
@@ -121,6 +122,7 @@ class Exchange:
             model=self._model,
             warm=self._lease.warm,
             model_calls=self._turns,
+            delivered=self._delivered,
             denied=end.denied,
             lost=self._lost,
             stderr=masked(session.process.stderr),
@@ -151,7 +153,7 @@ class Exchange:
         is_command = call.launch.slash_commands and call.prompt.lstrip().startswith("/")
         return f"{call.prompt}\n\n{text}" if is_command else f"{text}\n\n{call.prompt}"
 
-    async def _turn(self, message: str, *, in_parts: bool) -> AsyncGenerator[str | ToolStep, None]:
+    async def _turn(self, message: str, *, in_parts: bool) -> AsyncGenerator[str | Retried | ToolStep, None]:
         session = self._session
         speaking = self._delivered and not self._call.launch.schema
         session.send(message)
@@ -169,8 +171,8 @@ class Exchange:
             self.missed = self._lease.reused and not session.heard and not session.failure
         self._count(event if isinstance(event, TurnEnd) else session.take_end())
 
-    def _check_room(self, unsent: str, spare_tokens: int = 0) -> None:
-        limits.check_room(self._model, self._session.settings, self._tokens - spare_tokens, unsent)
+    def _check_room(self, tokens_held: int, unsent: str) -> None:
+        limits.check_room(self._model, self._session.settings, tokens_held, unsent)
 
     def _count(self, end: TurnEnd) -> None:
         self._end = end if self._delivered else replace(end, text="")
@@ -180,7 +182,8 @@ class Exchange:
     async def _failure(self) -> RouteError:
         session, process = self._session, self._session.process
         if session.failure and self._end.ending is Ending.CUT_OFF:
-            return session.failure
+            timed_out = session.failure.code is ErrorCode.TIMEOUT
+            return (behind_timeout(self._end, process.read_log()) if timed_out else None) or session.failure
         if not session.ended:
             process.close_input()
             await asyncio.wait([process.over], timeout=_LAST_WORDS_SECONDS)

@@ -56,8 +56,7 @@ class Session:
         self.briefed = False
         self._spawner = spawner
         self._launch = launch
-        # A task's result is its edits. To fail it for a doubled phrase would have them made twice.
-        self._decoder = Decoder(text_may_repeat=launch.containment == Containment.EDITS)
+        self._decoder = Decoder()
         self._events: deque[Decoded] = deque()
         self._news = asyncio.Event()
         self._in_turn = False
@@ -106,6 +105,7 @@ class Session:
     def send(self, message: str) -> None:
         line = json.dumps({"event": "user", "message": {"content": message}}, ensure_ascii=False)
         self._in_turn = True
+        self._decoder.begin(message)
         # A lone surrogate becomes its JSON escape.
         self.process.send(line.encode("utf-8", "backslashreplace") + b"\n")
 

@@ -17,7 +17,7 @@ _RECORDED = ("AGY_", "GEMINI_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PR
 def main(folder):
     world = World(folder)
     env = {name: value for name, value in os.environ.items() if name.upper().startswith(_RECORDED)}
-    world.record("start", argv=sys.argv[1:], cwd=os.getcwd(), env=env)
+    world.record("start", argv=sys.argv[1:], cwd=os.getcwd(), env=env, variables=sorted(os.environ))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN if world["ignore_signals"] else _raising(Interrupted))
     signal.signal(signal.SIGALRM, _raising(TimedOut))

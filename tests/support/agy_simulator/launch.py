@@ -81,7 +81,7 @@ def agent_tools(flags, world, folders):
         return None
     agents = find_agents(flags, folders)
     if name in agents:
-        return ["view_file", "list_dir", "search_web"] if agents[name] is None else agents[name]
+        return ["view_file", "search_web"] if agents[name] is None else agents[name]
     if world.since("1.3.4"):
         raise Exit(1, f'error: unknown agent "{name}" (available: {", ".join(sorted(agents))})\n')
     return None

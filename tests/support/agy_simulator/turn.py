@@ -1,19 +1,22 @@
-"""One turn: the steps on stdout, then a result that misleads as the real one does."""
+"""One turn: the steps on stdout, then a result that misleads as the real one does.
+
+Beside the steps of `model.py` it takes these:
+
+    {"cut": "text"}                          text whose step never ends, as when the connection breaks
+    {"find": NAME, "replace": [OLD, NEW]}    look for a file in the lists that the messages give, and edit it
+
+A relative path in a tool's arguments is joined to the folder that the model takes for its workspace.
+"""
 
 import json
 import os
-import re
 import signal
 import time
 
-from . import tools
+from . import context, finder, tools
 from .conversation import tokens
 from .model import FAILURES, example, steps_for
 from .world import Exit, emit, write
-
-MESSAGE_LIMIT = 192_000
-#: The commonest of the characters that never reach the model: controls, zero-width ones, private use.
-_DELETED = re.compile("[\\x00-\\x08\\x0e-\\x1f\\x7f\\u200b-\\u200f\\ue000-\\uf8ff\\ufeff]")
 
 
 class Interrupted(Exception):
@@ -40,6 +43,7 @@ class Turn:
         self.state = session.conversation.state
         self.response = ""
         self.extra = {}
+        self.retrying = ""
 
     def run(self, message):
         """Answer, report, and raise `Exit` where the process ends with the turn."""
@@ -71,10 +75,7 @@ class Turn:
             raise ending
 
     def _answer(self, message):
-        data = _DELETED.sub("", message).encode("utf-8", "replace")
-        if len(data) > MESSAGE_LIMIT:
-            data = data[:MESSAGE_LIMIT] + b"\n<truncated %d bytes>" % (len(data) - MESSAGE_LIMIT)
-        message = data.decode(errors="ignore")
+        message = context.as_received(message)
         self.state["turns"] += 1
         self._step("user_input")
         if self.conversation.resumed:
@@ -82,14 +83,15 @@ class Turn:
             self._step("system_message")
         self.fresh = tokens(message)
         forget = 0
-        limit = self.world["compact_at"] or (512_000 if self.session.model.startswith("gemini") else 240_000)
-        if self.state["context"] and self.state["context"] + self.fresh > limit:
+        limit = self.world["compact_at"] or context.compaction_point(self.session.model)
+        estimate = context.runtime_tokens([*self.conversation.history, message])
+        if self.state["context"] and max(self.state["context"] + self.fresh, estimate) > limit:
             self._step("checkpoint")
             forget, self.state["context"] = len(self.conversation.history), 0
         if not self.state["context"]:
             self.fresh += 14_000 if self.state["tools"] is None else 900
         self.conversation.save([message], forget)
-        for name in set(self.state["tools"] or ()) - tools.PERMISSIONS.keys():
+        for name in set(map(tools.registered_name, self.state["tools"] or ())) - tools.PERMISSIONS.keys():
             raise _Failed(
                 f'failed to construct executor: unknown component: tool "{name}" not found in registry'
             )
@@ -113,6 +115,11 @@ class Turn:
             self._say(step["say"] + ("\n" if last else ""))
         elif "tool" in step:
             self._use(step["tool"], step.get("args", {}), step.get("force"))
+        elif "find" in step:
+            self._find_and_edit(step["find"], *step["replace"])
+        elif "cut" in step:
+            self.response += step["cut"]
+            self._step("agent_response", "ACTIVE", text_delta=step["cut"])
         elif "structured" in step:
             extra = {"toolAction": "Completing task"} if self.session.schema else {}
             self._say(json.dumps(step["structured"] | extra) + "\n")
@@ -123,10 +130,7 @@ class Turn:
         elif "fail" in step:
             raise _Failed(*FAILURES.get(step["fail"], (step["fail"],)))
         elif "retried" in step:
-            self._step("error_message")
-            self.state["error"] = (
-                f"API error (attempt 1): {FAILURES.get(step['retried'], [step['retried']])[0]}"
-            )
+            self._retry(FAILURES.get(step["retried"], [step["retried"]])[0])
         elif "crash" in step:
             os._exit(step["crash"])
         elif "wait_for" in step:
@@ -159,33 +163,59 @@ class Turn:
         self.fresh = 0
         self._step("agent_response", **({"text_delta": last} if last else {}), usage=usage)
 
-    def _offered(self, tool):
-        return self.state["tools"] is None or tool in self.state["tools"]
+    def _retry(self, error):
+        """The text so far stays in the response, and the next attempt's is added to it."""
+        self._step("error_message")
+        self.world.log(error)
+        self.retrying = f"API error (attempt 1): {error}"
+        if not self.world.since("1.5.13"):
+            self.state["error"] = self.retrying
 
-    def _use(self, tool, arguments, force):
+    def _offered(self, tool):
+        if self.state["tools"] is None:
+            return tool not in tools.DEAD
+        dead = tool in tools.DEAD and self.world.since("1.5.0")
+        return not dead and tool in map(tools.registered_name, self.state["tools"])
+
+    def _find_and_edit(self, name, old, new):
+        path = finder.find(
+            name, self.conversation.history, lambda page: self._use("read_file", {"Path": page})
+        )
+        if path and old in self._use("read_file", {"Path": path}):
+            self._use("edit_file", {"Path": path, "TargetContent": old, "ReplacementContent": new})
+
+    def _use(self, tool, arguments, force=False):
+        """Returns what the tool gave the model."""
+        session, tool = self.session, tools.registered_name(tool)
         if not (force or self._offered(tool)):
-            return
-        session = self.session
+            return ""
         self._say("")
-        info = {"name": tool, "parameters": arguments}
-        self._step("tool", "ACTIVE", tool_name=tool, tool_info=info)
-        verdict = tools.verdict(tool, arguments, session.flags, session.settings, session.folders)
-        self.world.record("tool", tool=tool, verdict=verdict)
+        if path := tools.path_of(arguments):
+            folder = finder.known_workspace(
+                self.conversation.history, os.getcwd(), self.state["tools"] is None
+            )
+            path = os.path.join(folder, path)
+        name = tools.SHOWN_AS.get(tool, tool)
+        info = {"name": name, "parameters": {"Path": path} if path else arguments}
+        self._step("tool", "ACTIVE", tool_name=name, tool_info=info)
+        verdict = tools.verdict(tool, path, session.flags, session.settings, session.folders)
+        self.world.record("tool", tool=name, verdict=verdict, path=path)
         action, display_name = tools.PERMISSIONS[tool]
         if verdict == "refuse":
-            self._step("tool", tool_name=tool, tool_info=info)
+            self._step("tool", tool_name=name, tool_info=info)
             if (denied := {"action": action, "display_name": display_name}) not in self.state["denied"]:
                 self.state["denied"].append(denied)
             raise _Refused(action)
         try:
             if verdict == "deny":
                 raise PermissionError(
-                    f"Permission denied for {action}(*). Matches user-configured deny rule."
+                    f"Permission denied for {action}({path or '*'}). Matches user-configured deny rule."
                 )
-            info["output"] = tools.run(tool, arguments, self.world)
+            info["output"] = tools.run(tool, path, arguments, session)
         except OSError as error:
             info["error"] = {"type": "TOOL_ERROR", "message": str(error)}
-        self._step("tool", "ERROR" if "error" in info else "DONE", tool_name=tool, tool_info=info)
+        self._step("tool", "ERROR" if "error" in info else "DONE", tool_name=name, tool_info=info)
+        return info.get("output", "")
 
     def _step(self, kind, state="DONE", **fields):
         if self.session.streaming:
@@ -203,7 +233,7 @@ class Turn:
             write(2, f"[agy] print timeout after {limit} with turn in progress; returning partial output\n")
             return Exit(0)
         text = f"print timeout after {limit} with the turn still in progress; the response is partial"
-        self.extra |= {"status": "ERROR", "error": text}
+        self.extra |= {"status": "ERROR", "error": self.retrying or text}
         details = {"short_error": text, "status": "DEADLINE_EXCEEDED", "reason": "print_timeout"}
         return Exit(3, f"error: {text}\nAGY_ERROR: {json.dumps(details | {'retryable': False})}\n")
 

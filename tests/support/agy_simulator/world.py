@@ -37,7 +37,7 @@ DEFAULTS = {
     # Whether the model calls `finish` when agy asks again for a structured result.
     "gives_in": False,
     # Past this many tokens the older messages are forgotten, with only a `checkpoint` step to show for it.
-    # None means 512,000 on a Gemini model and 240,000 on any other.
+    # None means the model's own point.
     "compact_at": None,
     # Play files back instead: {"stdout": path, "stderr": path, "log": path, "exit": 0, "bytewise": False}.
     "replay": None,
