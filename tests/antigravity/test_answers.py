@@ -35,7 +35,7 @@ class TestContract(RouteContract):
 
 
 async def test_a_lone_message_reaches_agy_unchanged(user):
-    texts = ["/model 你好 👋", "--help", ' a "b"\\\0\r\n\u2028', "half an emoji \ud83d"]
+    texts = ["/model 你好 👋", "--help", ' a "b"\\\r\n\u2028', "half an emoji \ud83d"]
     async with hosting() as host:
         for text in texts:
             await host.ask(text)

@@ -21,12 +21,14 @@ class Conversation:
     #: How many calls it has had. A waiting process that counts differently has missed one.
     #: To resume at 0 is to resume wherever the conversation stands.
     turn: int = 0
-    #: Its size as agy last reported it.
+    #: Its size, by agy's report or by its bytes, whichever is larger.
     tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """One prompt for agy, and where it goes."""
+
     launch: Launch
     #: Of any size up to the conversation's limit.
     prompt: str
@@ -78,6 +80,8 @@ class Retried:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """How a call ended."""
+
     #: Partial after a failure. With a schema, the JSON text of `structured`.
     text: str = ""
     error: RouteError | None = None
@@ -98,6 +102,8 @@ class Outcome:
     delivered: bool = False
     #: The permissions that agy refused, such as `command`.
     denied: tuple[str, ...] = ()
+    #: The tool behind a `TOOL_DENIED`, whether agy refused it or we stopped it.
+    refused_tool: str = ""
     #: The conversation to resume is gone, or has had another turn since. The prompt was not sent.
     lost: bool = False
     stderr: str = ""
@@ -106,4 +112,4 @@ class Outcome:
 
 
 #: A `str` is the next piece of the answer. An `Outcome` comes last, exactly once.
-Event = Started | str | ToolStep | Outcome
+Event = Started | str | Retried | ToolStep | Outcome

@@ -124,6 +124,7 @@ class Exchange:
             model_calls=self._turns,
             delivered=self._delivered,
             denied=end.denied,
+            refused_tool=self._refused_tool or (end.tool if end.denied else ""),
             lost=self._lost,
             stderr=masked(session.process.stderr),
             exit_code=session.process.exit_code,
@@ -149,7 +150,7 @@ class Exchange:
 
         session.briefed = True
         resumed = bool(call.resume or call.latest)
-        text = await asyncio.to_thread(briefing, call.launch, session.pages, resumed=resumed)
+        text = await asyncio.to_thread(briefing, call.launch, session.process.pages_folder, resumed=resumed)
         is_command = call.launch.slash_commands and call.prompt.lstrip().startswith("/")
         return f"{call.prompt}\n\n{text}" if is_command else f"{text}\n\n{call.prompt}"
 

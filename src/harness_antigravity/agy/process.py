@@ -5,6 +5,7 @@ End of output is never waited for, because a child of agy can hold the pipes for
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -31,12 +32,17 @@ _DRAIN_SECONDS = 0.05
 
 
 class Process(asyncio.SubprocessProtocol):
+    """One run of agy. `mark` is a variable in its environment, by which its descendants are found."""
+
     """One run of agy. `mark` is an environment variable and its value, which its descendants inherit."""
 
     def __init__(self, mark: tuple[str, str], folder: Path, on_output: Callable[[bytes], None]) -> None:
         #: Files that belong to this run start with this path, and are deleted with it.
         self.log_file = folder / f"{mark[1]}.log"
         self.schema_file = folder / f"{mark[1]}.schema.json"
+        self.settings_file = folder / f"{mark[1]}.settings.json"
+        #: For the list of the workspace's files.
+        self.pages_folder = folder / f"{mark[1]}.files"
         #: Done when nothing more will come: agy has exited, or waits for a sign-in in a browser.
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -105,9 +111,10 @@ class Process(asyncio.SubprocessProtocol):
         # Its owner and it would else hold each other until a full collection.
         self._on_output = lambda _: None
         # The log holds the account's address.
-        for path in (self.log_file, self.schema_file):
+        for path in (self.log_file, self.schema_file, self.settings_file):
             with suppress(OSError):
                 path.unlink()
+        shutil.rmtree(self.pages_folder, ignore_errors=True)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)

@@ -4,8 +4,9 @@ Three things are held back until their meaning is known: a character that was sp
 a filter's notice, which comes as if the model had said it, and the model's next attempt after an error.
 """
 
-import os
 import re
+from itertools import takewhile
+from operator import eq
 
 from harness_antigravity.agy.call import Retried
 
@@ -102,7 +103,7 @@ class ReplyText:
         retrying, self._retrying, self._damaged = self._retrying, False, False
         if not retrying or not new.strip():
             return self._pass_on(new)
-        shared = len(os.path.commonprefix([old, new]))
+        shared = len(list(takewhile(bool, map(eq, old, new))))
         if not old[shared:].strip():
             return self._pass_on(new[shared:])
         goes_on = len(old) >= _WORTH_CONTINUING or not new[0].isupper()

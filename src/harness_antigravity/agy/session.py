@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shutil
 import tempfile
 import time
 from collections import deque
@@ -18,7 +17,7 @@ from harness_antigravity.agy.launch import STREAM_FLAGS, Containment, Launch, is
 from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.spawner import Spawner
 from harness_antigravity.agy.structured import schema_for_agy
-from harness_antigravity.agy.workspace import fence_off, saved_rules
+from harness_antigravity.agy.workspace import saved_rules
 
 #: An MCP server of the user's can hang agy's start.
 START_SECONDS = 60
@@ -44,14 +43,14 @@ def session_arguments(
 
 
 class Session:
+    """A process and its decoded events. The pool starts and stops it, and an `Exchange` talks to it."""
+
     def __init__(self, spawner: Spawner, settings: Settings, launch: Launch) -> None:
         self.process = spawner.process(self._receive)
         self.init: Init | None = None
         #: Why we ended it or could not start it. None where agy ended by itself.
         self.failure: RouteError | None = None
         self.settings = settings
-        #: The folder for the workspace's list of files. agy may read it, and it goes with the process.
-        self.pages = self.process.log_file.with_suffix(".files")
         #: Whether this process has been told its workspace.
         self.briefed = False
         self._spawner = spawner
@@ -85,10 +84,11 @@ class Session:
             self.end()
 
     async def stop(self) -> None:
+        """End the process, and wait until it is gone."""
         await self.process.stop(interrupt=self._in_turn or not self.init)
-        shutil.rmtree(self.pages, ignore_errors=True)
 
     def end(self, failure: RouteError | None = None) -> None:
+        """Take no more events, and have `live` return."""
         if not self._ended.done():
             self.failure = self.failure or failure
             self._ended.set_result(None)
@@ -103,6 +103,7 @@ class Session:
         return None
 
     def send(self, message: str) -> None:
+        """Begin a turn."""
         line = json.dumps({"event": "user", "message": {"content": message}}, ensure_ascii=False)
         self._in_turn = True
         self._decoder.begin(message)
@@ -133,34 +134,24 @@ class Session:
         find_agy(self.settings)
         if agent := our_agent(launch, self.settings):
             provision(agent, self.settings)
-        # A schema can be longer than one argument may be.
-        schema = launch.schema and schema_for_agy(launch.schema)
-        launch = replace(launch, schema=schema and str(process.schema_file))
-        pages = str(self.pages) if launch.has_workspace else ""
-        arguments = session_arguments(launch, self.settings, conversation, latest=latest, pages=pages)
-        try:
-            arguments = [self._shortened(argument) for argument in arguments]
+        pages = str(process.pages_folder) if launch.has_workspace else ""
+        with self._spawner.writing():
             for folder in filter(None, (pages, launch.attachments)):
-                self._make_folder(Path(folder))
-        except OSError as error:
-            message = f"cannot write agy's working files in {self.pages.parent}: {error.strerror}."
-            fix = "Free some space or make the folder writable, or set HARNESS_HOME to one that is."
-            raise RouteError(ErrorCode.UNKNOWN, f"{message}\n{fix}") from error
-        await self._spawner.start(
-            process, [f"--log-file={process.log_file}", *arguments], launch.workspace, schema
-        )
-
-    def _make_folder(self, folder: Path) -> None:
-        fence_off(self._spawner.private_folder())
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+            if launch.schema:
+                # A schema can be longer than one argument may be.
+                process.schema_file.write_text(schema_for_agy(launch.schema), encoding="utf-8")
+                launch = replace(launch, schema=str(process.schema_file))
+            arguments = session_arguments(launch, self.settings, conversation, latest=latest, pages=pages)
+            arguments = [f"--log-file={process.log_file}", *map(self._shortened, arguments)]
+        await self._spawner.start(process, arguments, launch.workspace, runs_commands=launch.runs_commands)
 
     def _shortened(self, argument: str) -> str:
         flag, _, value = argument.partition("=")
         if flag != "--settings" or len(value) <= _LONGEST_SETTINGS:
             return argument
-        self._make_folder(self.pages)
-        (path := self.pages / "settings.json").write_text(value, encoding="utf-8")
-        return f"{flag}={path}"
+        self.process.settings_file.write_text(value, encoding="utf-8")
+        return f"{flag}={self.process.settings_file}"
 
     def _receive(self, data: bytes) -> None:
         if self._ended.done():

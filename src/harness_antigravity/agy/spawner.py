@@ -8,8 +8,8 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Coroutine, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +26,8 @@ _ABANDONED_SECONDS = 7 * 86400
 
 
 class Spawner:
+    """Starts the processes of one row, and owns their private folder and their watchdog."""
+
     def __init__(
         self, settings: Settings, cache_dir: Path, hidden: Callable[[], Iterable[str]] = tuple
     ) -> None:
@@ -45,31 +47,43 @@ class Spawner:
         return Process((self._mark, str(next(self._numbers))), self._folder, on_output)
 
     def private_folder(self) -> Path:
-        """Raises `OSError`."""
+        """The folder that goes when the program does, however it ends. Raises `OSError`."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._watch()
         return self._folder
 
-    async def start(
-        self, process: Process, arguments: Sequence[str], cwd: str = "", schema: str = ""
-    ) -> None:
-        """Run agy in `cwd`, or else in a private empty folder. Raises `RouteError`."""
-        command = find_agy(self._settings)
-        empty = self._folder / "empty"
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """The private folder, for a block that writes agy's working files. Raises `RouteError`."""
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            empty.mkdir(exist_ok=True)
-            if not cwd:
-                fence_off(self._folder)
-            if schema:
-                process.schema_file.write_text(schema, encoding="utf-8")
+            yield self.private_folder()
         except OSError as error:
             message = f"cannot write agy's working files in {self._folder.parent}: {error.strerror}."
             fix = "Free some space or make the folder writable, or set HARNESS_HOME to one that is."
             raise RouteError(ErrorCode.UNKNOWN, f"{message}\n{fix}") from error
+
+    async def start(
+        self,
+        process: Process,
+        arguments: Sequence[str],
+        cwd: str = "",
+        *,
+        runs_commands: bool = False,
+        home: str = "",
+    ) -> None:
+        """Run agy in `cwd`, or else in a private empty folder. Raises `RouteError`.
+
+        `home` takes the place of the user's home folder.
+        """
+        command = find_agy(self._settings)
+        with self.writing() as folder:
+            (empty := folder / "empty").mkdir(exist_ok=True)
+            fence_off(folder)
+        env = environment(self._settings, runs_commands=runs_commands, hidden=self._hidden())
+        if home:
+            env["HOME"] = env["USERPROFILE"] = home
         try:
-            self._watch()
-            await process.start([command, *arguments], cwd or str(empty), environment(self._settings))
+            await process.start([command, *arguments], cwd or str(empty), env)
         except ValueError as error:
             message = f"a model's name, a path or a setting cannot be passed to agy: {error}."
             raise RouteError(ErrorCode.INVALID_REQUEST, message) from error
@@ -92,6 +106,7 @@ class Spawner:
         return task
 
     async def aclose(self) -> None:
+        """Wait for all work, then delete the private folder."""
         while self._tasks:
             await asyncio.wait(self._tasks)
         shutil.rmtree(self._folder, ignore_errors=True)
