@@ -27,6 +27,8 @@ class OpenAIServer:
         self.models = models
         #: More fields of a listed model, by its id.
         self.about = {}
+        #: The whole answer to `/models`, in place of the usual one.
+        self.listing = None
         self.key = key
         #: The bodies of the chat requests, and the headers of all requests.
         self.requests = []
@@ -65,6 +67,10 @@ class OpenAIServer:
             ]
         self.send(*events, delta("tool_calls"), {"choices": [], "usage": USAGE})
 
+    def send_bytes(self, body):
+        """Reply with exactly this body."""
+        self.replies.append((200, {}, body))
+
     def refuse(self, status, body, headers=None):
         self.replies.append((status, headers or {}, body))
 
@@ -86,11 +92,11 @@ class _Handler(BaseHTTPRequestHandler):
         if self._admitted("/v1/models"):
             owner = self.server.owner
             data = [{"id": name, "object": "model", **owner.about.get(name, {})} for name in owner.models]
-            self._whole(200, {"object": "list", "data": data})
+            self._whole(200, owner.listing or {"object": "list", "data": data})
 
     def do_POST(self):
         owner = self.server.owner
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])).decode())
         if not self._admitted("/v1/chat/completions"):
             return
         owner.requests.append(request)
@@ -105,7 +111,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _admitted(self, path):
         owner = self.server.owner
         owner.headers.append({name.lower(): value for name, value in self.headers.items()})
-        if self.path != path:
+        if self.path.partition("?")[0] != path:
             self._whole(404, "404 page not found")
         elif owner.key and self.headers["Authorization"] != f"Bearer {owner.key}":
             self._whole(401, _error(f"Incorrect key: {self.headers['Authorization']}", "invalid_api_key"))
@@ -125,6 +131,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stream(self, request, events):
         self._begin(200, {"Content-Type": "text/event-stream"})
+        if isinstance(events, bytes):
+            self.wfile.write(events)
+            return
         frame = {
             "id": "chatcmpl-1",
             "object": "chat.completion.chunk",

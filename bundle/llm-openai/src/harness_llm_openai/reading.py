@@ -1,4 +1,4 @@
-"""A server's models and completion chunks as the host's. No I/O."""
+"""The events of a chat completion as the host's chunks. No I/O."""
 
 import json
 import re
@@ -12,19 +12,16 @@ from harness import (
     Chunk,
     ErrorCode,
     Finish,
-    Model,
     Request,
     RouteError,
     ToolCall,
     Usage,
     schema_violation,
 )
-from harness_llm_openai.writing import Reasoning
+from harness_llm_openai.reasoning import FIELDS, ReasoningData, signed_id
+from harness_llm_openai.text import PairJoiner, ThinkSplitter, bare_json, whole_characters
 
-
-def read_model(entry: Mapping[str, Any]) -> Model:
-    """The protocol has no field for the window. llama.cpp gives the one that it runs with."""
-    return Model(entry["id"], entry["id"], (entry.get("meta") or {}).get("n_ctx"))
+_CUT_SHORT = ("length", "model_length", "max_tokens")
 
 
 @dataclass
@@ -36,15 +33,20 @@ class _Call:
 
 
 class AnswerReader:
-    """Text passes at once. Tool calls wait for the end, because servers interleave their pieces."""
+    """Reads one answer. Text passes at once. Calls wait for the end, as servers interleave their pieces."""
 
-    def __init__(self, request: Request, model: str, reasoning: Reasoning) -> None:
+    def __init__(self, request: Request, model: str, server: str) -> None:
         self._request = request
         self._model = model
-        self._reasoning = reasoning
+        self._server = server
         self._blocks = BlockWriter()
+        self._data = ReasoningData(server)
+        self._tags = ThinkSplitter()
+        self._text_pairs, self._thought_pairs = PairJoiner(), PairJoiner()
         self._text: list[str] = []
-        self._thoughts: list[str] = []
+        #: A schema's answer is held back for `bare_json`, unless it opens as JSON. Else None.
+        self._held: list[str] | None = None if request.schema is None else []
+        self._opening = ""
         self._refusal = ""
         self._calls: list[_Call] = []
         self._latest: dict[int | None, _Call] = {}
@@ -52,32 +54,47 @@ class AnswerReader:
         self._reason = ""
         self._from_ollama = False
 
-    def read(self, event: Mapping[str, Any]) -> list[Chunk]:
-        # Some servers repeat a running total on every chunk.
-        self._usage = event.get("usage") or self._usage
+    def read(self, event: Mapping[str, Any]) -> Iterator[Chunk]:
+        # Some servers repeat a running total on every event.
+        self._usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or self._usage
         self._model = event.get("model") or self._model
         self._from_ollama |= event.get("system_fingerprint") == "fp_ollama"
         choice = (event.get("choices") or [{}])[0]
         self._reason = choice.get("finish_reason") or self._reason
-        delta = choice.get("delta") or {}
+        delta = choice.get("delta")
+        if delta is None and (
+            delta := choice.get("message")
+        ):  # a whole answer, from a server that cannot stream
+            self._reason = self._reason or "stop"
+        if not delta:
+            return
         self._refusal += delta.get("refusal") or ""
-        self._thoughts.append(delta.get("reasoning_content") or "")
+        self._data.add_details(delta.get("reasoning_details") or ())
+        for name in FIELDS:
+            if thought := delta.get(name):
+                self._data.field = name
+                yield from self._think(thought)
+                break  # vLLM gives the same text in both.
         for piece in delta.get("tool_calls") or ():
             self._add_to_call(piece)
-        self._text.append(delta.get("content") or "")
-        return self._blocks.text(self._text[-1])
+        if content := delta.get("content"):
+            yield from self._content(content)
 
-    def end(self) -> Iterator[Chunk]:
+    def end(self, *, done: bool) -> Iterator[Chunk]:
+        """The rest of the answer. `done` says that the server marked the end of its stream."""
+        if done and self._usage:
+            self._reason = self._reason or "stop"
+        cut = self._reason in _CUT_SHORT
+        yield from self._answer(self._tags.end(cut_short=cut or not self._reason))
+        if self._held:
+            yield from self._write(bare_json("".join(self._held)))
+        # A signature that follows the text is needed only with calls, and no client expects it last.
+        if self._calls or not self._text:
+            yield from self._blocks.reasoning("", self._data.take())
         yield from self._blocks.close()
         error = self._failure()
-        cut = self._reason == "length"
         if not error and not cut:
-            thoughts = "".join(self._thoughts)
-            for call in self._calls:
-                self._reasoning.remember(call.id, thoughts, call.extra)
-                yield from self._blocks.tool_call(
-                    ToolCall(call.id, call.name, "".join(call.arguments) or "{}")
-                )
+            yield from self._tool_calls()
         if self._usage:
             yield _usage(self._usage)
         if error:
@@ -86,23 +103,72 @@ class AnswerReader:
             # Gemini says `stop` after tool calls too.
             yield Finish("max-tokens" if cut else "tool-calls" if self._calls else "stop", model=self._model)
 
+    def _content(self, content: Any) -> Iterator[Chunk]:
+        if isinstance(content, str):
+            thought, text = self._tags.feed(self._text_pairs.feed(content))
+            if thought:
+                yield from self._think(thought)
+            yield from self._answer(text)
+            return
+        for part in content if isinstance(content, list) else [content]:  # Mistral, Databricks
+            if thoughts := part.get("thinking") or part.get("summary"):
+                texts = thoughts if isinstance(thoughts, str) else (each.get("text", "") for each in thoughts)
+                yield from self._think("".join(texts))
+            elif isinstance(part.get("text"), str):
+                yield from self._content(part["text"])
+
+    def _think(self, piece: str) -> list[Chunk]:
+        return self._blocks.reasoning(self._thought_pairs.feed(piece))
+
+    def _answer(self, piece: str) -> list[Chunk]:
+        if self._held is not None:
+            self._held.append(piece)
+            self._opening = self._opening or piece.lstrip()[:1]
+            if self._opening not in ("{", "["):
+                return []
+            piece, self._held = "".join(self._held), None
+        return self._write(piece)
+
+    def _write(self, text: str) -> list[Chunk]:
+        if not text:
+            return []
+        data = [] if self._text else self._blocks.reasoning("", self._data.take())
+        self._text.append(text)
+        return data + self._blocks.text(text)
+
+    def _tool_calls(self) -> Iterator[Chunk]:
+        # Some servers number each turn's calls afresh, or give them all one id.
+        taken = {call.id for message in self._request.messages for call in message.tool_calls}
+        for call in self._calls:
+            call_id = call.id if call.id and call.id not in taken else f"call_{uuid.uuid4().hex}"
+            taken.add(call_id)
+            arguments = whole_characters("".join(call.arguments))
+            signed = signed_id(call_id, call.extra, self._server)
+            yield from self._blocks.tool_call(
+                ToolCall(signed, call.name, arguments if arguments.strip() else "{}")
+            )
+
     def _add_to_call(self, piece: Mapping[str, Any]) -> None:
         """Gemini leaves out the index and Ollama has repeated it, so a new id also starts a call."""
         function = piece.get("function") or {}
         call = self._latest.get(piece.get("index"))
-        starts = piece["id"] != call.id if call and piece.get("id") else function.get("name")
-        if call is None or (starts and call.name):
-            call = self._latest[piece.get("index")] = _Call(piece.get("id") or f"call_{uuid.uuid4().hex}")
+        call_id = str(piece.get("id") or "")
+        starts = call_id != call.id if call and call_id else function.get("name")
+        if call is None or (starts and call.name and function.get("name")):
+            call = self._latest[piece.get("index")] = _Call(call_id)
             self._calls.append(call)
         call.name = call.name or function.get("name") or ""
-        call.arguments.append(function.get("arguments") or "")
+        arguments = function.get("arguments") or ""
+        call.arguments.append(
+            arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+        )
         call.extra = piece.get("extra_content") or call.extra
 
     def _failure(self) -> RouteError | None:
         text = "".join(self._text)
         if not self._reason:
             return RouteError(ErrorCode.TRANSPORT, "the server's stream ended before the answer did.")
-        if self._from_ollama and 0 < (read := self._usage.get("prompt_tokens", 0)) < _words(self._request):
+        if self._from_ollama and 0 < (read := self._usage.get("prompt_tokens") or 0) < _words(self._request):
             cut = f"Ollama cut the prompt to {read} tokens, so the answer is not to all of it."
             advice = "Shorten it, or start Ollama with a larger OLLAMA_CONTEXT_LENGTH."
             return RouteError(ErrorCode.CONTEXT_WINDOW_EXCEEDED, f"{cut} {advice}")
@@ -110,7 +176,9 @@ class AnswerReader:
             return RouteError(ErrorCode.INVALID_REQUEST, f"refused: {self._refusal or 'content filter'}")
         if self._reason in ("error", "insufficient_system_resource"):
             return RouteError(ErrorCode.SERVER, f"the server gave up on the answer ({self._reason}).")
-        if self._reason == "length" or self._calls:
+        if not all(call.name for call in self._calls) and self._reason not in _CUT_SHORT:
+            return RouteError(ErrorCode.SERVER, "the server sent a tool call without a name.")
+        if self._reason in _CUT_SHORT or self._calls:
             return None
         if not text.strip():
             return RouteError(ErrorCode.EMPTY_RESPONSE, f"{self._model} answered with nothing. Try again.")
@@ -134,7 +202,7 @@ def _words(request: Request) -> int:
 def _misfit(schema: Mapping[str, Any], text: str) -> str | None:
     try:
         return schema_violation(schema, json.loads(text))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         return f"it is not JSON ({error})"
 
 
@@ -145,4 +213,5 @@ def _usage(usage: Mapping[str, Any]) -> Usage:
     reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
     # Gemini counts its thinking in the total alone.
     unlisted = max(0, (usage.get("total_tokens") or 0) - prompt - completion)
-    return Usage(prompt - cached, completion + unlisted, reasoning or unlisted, cached)
+    output = max(completion + unlisted, reasoning)
+    return Usage(max(prompt - cached, 0), output, reasoning or unlisted, cached)

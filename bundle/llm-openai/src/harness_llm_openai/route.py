@@ -1,128 +1,142 @@
-"""The route: the only module that does I/O."""
+"""The route: which model answers, and one request's way there and back."""
 
 import asyncio
-import os
+import hashlib
+import json
 import time
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, suppress
+from dataclasses import replace
+from typing import Any
 
-from harness import Chunk, ErrorCode, Model, Request, Route, RouteError, check_schema, mask_urls
-from harness_llm_openai.failures import failure
-from harness_llm_openai.reading import AnswerReader, read_model
-from harness_llm_openai.writing import Reasoning, request_body
-
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
+from harness import Attachment, Chunk, ErrorCode, Model, Request, Route, RouteError, check_schema
+from harness_llm_openai.catalog import read_models
+from harness_llm_openai.connection import Connection
+from harness_llm_openai.events import EventReader
+from harness_llm_openai.failures import Refusal
+from harness_llm_openai.quirks import Quirks
+from harness_llm_openai.reading import AnswerReader
+from harness_llm_openai.writing import request_body
 
 _CATALOG_SECONDS = 60
+#: A server may be restarted with another model under the same name.
+_QUIRKS_SECONDS = 600
 
 
 class OpenAIRoute(Route):
+    """The models of one server."""
+
     def __init__(self, row: str, config: Mapping[str, Any]) -> None:
         self.name = config["provider"]
         self.label = f"{self.name} (OpenAI-compatible)"
+        self.secret_variables = (config["apiKeyEnv"],) if config["apiKeyEnv"] else ()
         self._row = row
         self._config = config
-        self._key = os.environ.get(config["apiKeyEnv"], "").strip()
-        self._client: AsyncOpenAI | None = None
-        self._connecting = asyncio.Lock()
-        self._catalog: list[Model] = []
-        self._stale_at = 0.0
-        self._reasoning = Reasoning()
+        self._connection = Connection(row, config)
+        #: Marks the reasoning that this server gave.
+        self._tag = _digest(self._connection.address.rstrip("/"))[:8]
+        self._catalog: dict[str, Model] = {}
+        self._quirks: defaultdict[str, Quirks] = defaultdict(Quirks)
+        self._catalog_stale_at = self._quirks_stale_at = 0.0
 
-    async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
-        if request.schema is not None:
-            check_schema(request.schema)
-        client = await self._connected()
-        model = request.model or self._config["model"] or (await self.models())[0].id
-        body = request_body(request, self._config, self._reasoning)
-        reader = AnswerReader(request, model, self._reasoning)
-        with self._our_errors():
-            events = await client.chat.completions.create(
-                model=model, stream=True, extra_headers=self._headers(), **body
-            )
-            async with events:
-                async for event in events:
-                    for chunk in reader.read(event.to_dict(warnings=False)):
-                        yield chunk
-        for chunk in reader.end():
-            yield chunk
+    def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
+        chunks = self._stream(request)
+        return _within(request.timeout_ms, chunks) if request.timeout_ms else chunks
 
     async def models(self, *, refresh: bool = False) -> Sequence[Model]:
-        if refresh or time.monotonic() >= self._stale_at:
-            client = await self._connected()
-            with self._our_errors():
-                listed = client.models.list(extra_headers=self._headers())
-                self._catalog = [read_model(model.to_dict(warnings=False)) async for model in listed]
+        if refresh or time.monotonic() >= self._catalog_stale_at:
+            with self._connection.reading():
+                listed = read_models(await self._connection.get("/models"))
+            self._catalog = {model.id: model for model in listed}
             if not self.known_models():
                 advice = f"Load one there, or set {self._row}.model."
-                raise RouteError(ErrorCode.UNKNOWN_MODEL, f"{self._address} lists no model. {advice}")
-            self._stale_at = time.monotonic() + _CATALOG_SECONDS
+                raise RouteError(
+                    ErrorCode.UNKNOWN_MODEL, f"{self._connection.address} lists no model. {advice}"
+                )
+            self._catalog_stale_at = time.monotonic() + _CATALOG_SECONDS
         return self.known_models()
 
     def known_models(self) -> Sequence[Model]:
-        default = self._config["model"]
-        first = {default: Model(default, default)} if default else {}
-        return list((first | {model.id: model for model in self._catalog}).values())
+        return [
+            self.describe(name) for name in dict.fromkeys([self._config["model"], *self._catalog]) if name
+        ]
+
+    def describe(self, model: str) -> Model:
+        name = model or self._config["model"] or next(iter(self._catalog), "")
+        known = self._catalog.get(name) or Model(name, name)
+        window = self._config["contextWindow"] or known.context_window
+        return replace(known, context_window=window, inputs=tuple(self._config["inputs"]) or known.inputs)
+
+    def account(self) -> str:
+        return _digest(f"{self._config['baseURL']} {self._connection.key}")[:16]
 
     async def aclose(self) -> None:
-        if self._client:
-            await self._client.close()
+        await self._connection.aclose()
 
-    @property
-    def _address(self) -> str:
-        return mask_urls(self._config["baseURL"])
+    async def _stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
+        if request.schema is not None:
+            check_schema(request.schema)
+        model = await self._choose(request)
+        events, reader = EventReader(), AnswerReader(request, model.id, self._tag)
+        async with AsyncExitStack() as cleanup:
+            response = await self._send(request, model, cleanup)
+            cleanup.enter_context(self._connection.reading())
+            while not events.done:
+                data = await anext(response, None)
+                for event in events.end() if data is None else events.feed(data):
+                    if event.get("error"):
+                        raise self._connection.refusal(None, json.dumps(event), {})
+                    for chunk in reader.read(event):
+                        yield chunk
+                if data is None:
+                    break
+            await self._connection.drain(response)
+            ending = list(reader.end(done=events.done))
+        for chunk in ending:
+            yield chunk
 
-    async def _connected(self) -> "AsyncOpenAI":
-        if self._config["apiKeyEnv"] and not (self._key and self._key.isascii() and self._key.isprintable()):
-            # The setting's value stays out of the message: people paste the key itself there.
-            message = f"the environment variable that {self._row}.apiKeyEnv names holds no key. Set it."
-            raise RouteError(ErrorCode.AUTH, message)
-        async with self._connecting:
-            # Importing the SDK takes half a second, which must not stall a server's other calls.
-            self._client = self._client or await asyncio.to_thread(self._new_client)
-        return self._client
+    async def _choose(self, request: Request) -> Model:
+        if not request.model and not self._config["model"]:
+            return (await self.models())[0]
+        if any(isinstance(block, Attachment) for message in request.messages for block in message.content):
+            with suppress(RouteError):  # The list says what a model reads, but not every server has one.
+                await self.models()
+        return self.describe(request.model)
 
-    def _new_client(self) -> "AsyncOpenAI":
-        import openai
+    async def _send(self, request: Request, model: Model, cleanup: AsyncExitStack) -> AsyncIterator[bytes]:
+        """Post the request, and again for each quirk that a refusal reveals."""
+        if time.monotonic() >= self._quirks_stale_at:
+            self._quirks.clear()
+            self._quirks_stale_at = time.monotonic() + _QUIRKS_SECONDS
+        known = self._quirks[model.id]
+        while True:
+            sent = Quirks(set(known.found), dict(known.efforts))  # Other calls learn meanwhile.
+            body = request_body(request, model, self._config, sent, self._tag)
+            try:
+                posting = self._connection.post("/chat/completions", body, request.timeout_ms)
+                return await cleanup.enter_async_context(posting)
+            except Refusal as refusal:
+                is_about_request = refusal.code in (ErrorCode.INVALID_REQUEST, ErrorCode.SERVER)
+                if not (is_about_request and known.learn(refusal.words, request, sent)):
+                    raise
 
-        local = urlsplit(self._config["baseURL"]).hostname in ("localhost", "127.0.0.1", "::1")
-        return openai.AsyncOpenAI(
-            base_url=self._config["baseURL"],
-            api_key=self._key or "unused",
-            timeout=self._config["timeoutMs"] / 1000,
-            # Callers retry by our error codes; retrying here too would multiply their attempts.
-            max_retries=0,
-            http_client=openai.DefaultAsyncHttpxClient(trust_env=not local),
-        )
 
-    def _headers(self) -> dict[str, Any]:
-        """The SDK adds headers from `OPENAI_*` variables. Those are meant for OpenAI, not for any server."""
-        from openai import omit
+async def _within(timeout_ms: float, chunks: AsyncGenerator[Chunk, None]) -> AsyncGenerator[Chunk, None]:
+    """The chunks, until the time for the whole call has passed."""
+    deadline = asyncio.get_running_loop().time() + timeout_ms / 1000
+    async with aclosing(chunks):
+        while True:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    chunk = await anext(chunks, None)
+            except TimeoutError:
+                message = f"the answer was not whole after {timeout_ms:g} ms. Allow the call more time."
+                raise RouteError(ErrorCode.TIMEOUT, message) from None
+            if chunk is None:
+                return
+            yield chunk
 
-        custom = (line.partition(":")[0] for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
-        dropped = {name.strip(): omit for name in (*custom, "OpenAI-Organization", "OpenAI-Project")}
-        return dropped | {"Authorization": f"Bearer {self._key}" if self._key else omit}
 
-    @contextmanager
-    def _our_errors(self) -> Iterator[None]:
-        import openai
-
-        try:
-            yield
-        except openai.APITimeoutError:
-            waited = f"{self._address} was silent for {self._config['timeoutMs']} ms."
-            raise RouteError(ErrorCode.TIMEOUT, f"{waited} Raise {self._row}.timeoutMs.") from None
-        except openai.APIConnectionError as error:
-            cause = str(error.__cause__ or "") or error.message
-            advice = f"Start the server, or set {self._row}.baseURL."
-            raise RouteError(ErrorCode.TRANSPORT, f"lost {self._address}: {cause}. {advice}") from None
-        except openai.APIError as error:
-            response = getattr(error, "response", None)
-            status, headers = (response.status_code, response.headers) if response else (None, {})
-            raise failure(self._row, status, error.body or error.message, headers, self._key) from None
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            wrong = f"{self._address} does not answer in OpenAI's protocol ({type(error).__name__})."
-            raise RouteError(ErrorCode.SERVER, f"{wrong} Check {self._row}.baseURL.") from error
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

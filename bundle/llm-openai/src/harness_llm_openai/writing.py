@@ -1,38 +1,23 @@
 """A request as the body of a chat completion. No I/O."""
 
+import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from harness import Attachment, Block, Message, Request, Text, ToolCall
-
-_REMEMBERED_CALLS = 1000
-
-
-class Reasoning:
-    """What thinking models attach to their tool calls and insist on getting back, by call id.
-
-    DeepSeek wants the turn's `reasoning_content`, and Gemini each call's `extra_content`. Clients
-    return neither.
-    """
-
-    def __init__(self) -> None:
-        self._by_call: dict[str, tuple[str, object]] = {}
-
-    def remember(self, call_id: str, thoughts: str, extra: object) -> None:
-        if thoughts or extra:
-            self._by_call[call_id] = (thoughts, extra)
-        if len(self._by_call) > _REMEMBERED_CALLS:
-            del self._by_call[next(iter(self._by_call))]
-
-    def recall(self, call_id: str) -> tuple[str, object]:
-        return self._by_call.get(call_id, ("", None))
+from harness import Attachment, Message, Model, Request, Text, readable_by
+from harness_llm_openai.quirks import BY_ATTACHMENT, Quirk, Quirks
+from harness_llm_openai.reasoning import reasoning_fields, split_id
+from harness_llm_openai.text import whole_characters
 
 
-def request_body(request: Request, config: Mapping[str, Any], reasoning: Reasoning) -> dict[str, Any]:
-    """Everything but the model. Stop sequences are left to the host, since not every model takes them."""
+def request_body(
+    request: Request, model: Model, config: Mapping[str, Any], quirks: Quirks, server: str
+) -> bytes:
+    """The body for the server whose tag is `server`. The host sees to stops: not every model takes them."""
+    request = readable_by(request, lambda attachment: _obstacle(attachment, model, quirks))
     system = request.system
-    body: dict[str, Any] = {"stream_options": {"include_usage": True}}
+    body: dict[str, Any] = {"model": model.id, "stream": True}
     if request.schema is not None and config["structuredOutput"] == "json_schema":
         described = {"name": "answer", "schema": request.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": described}
@@ -41,13 +26,40 @@ def request_body(request: Request, config: Mapping[str, Any], reasoning: Reasoni
         schema = json.dumps(request.schema, ensure_ascii=False)
         system = f"{system}\n\nAnswer with one JSON value that fits this JSON Schema:\n{schema}".lstrip()
     opening = [{"role": "system", "content": system}] if system else []
-    body["messages"] = [*opening, *(_message(message, reasoning) for message in request.messages)]
+    body["messages"] = [*opening, *_messages(request.messages, quirks, server)]
+    text = json.dumps(
+        body | _tools(request) | _hints(request, config, quirks),
+        ensure_ascii=False,
+        separators=(",", ":"),
+        default=dict,
+    )
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return whole_characters(text).encode()
+
+
+def _obstacle(attachment: Attachment, model: Model, quirks: Quirks) -> str:
+    if BY_ATTACHMENT[attachment.kind] in quirks.found or attachment.kind not in (
+        model.inputs or BY_ATTACHMENT
+    ):
+        return f"{model.id} reads no {attachment.kind}s"
+    # The protocol lets a server fetch an image, but not a file.
+    is_link = attachment.kind == "image" and attachment.url.lower().startswith(("http://", "https://"))
+    return "" if attachment.media_type or is_link else "it came without its content, and harness fetches none"
+
+
+def _hints(request: Request, config: Mapping[str, Any], quirks: Quirks) -> dict[str, Any]:
+    limit = (
+        "max_completion_tokens" if Quirk.MAX_COMPLETION_TOKENS in quirks.found else config["maxTokensField"]
+    )
     hints = {
-        "temperature": request.temperature,
-        config["maxTokensField"]: request.max_tokens,
-        "reasoning_effort": request.effort or None,
+        "stream_options": None if Quirk.NO_STREAM_OPTIONS in quirks.found else {"include_usage": True},
+        "temperature": None if Quirk.NO_TEMPERATURE in quirks.found else request.temperature,
+        limit: request.max_tokens,
+        "reasoning_effort": quirks.effort(request) or None,
     }
-    return body | _tools(request) | {name: value for name, value in hints.items() if value is not None}
+    return {name: value for name, value in hints.items() if value is not None}
 
 
 def _tools(request: Request) -> dict[str, Any]:
@@ -68,33 +80,56 @@ def _tools(request: Request) -> dict[str, Any]:
     return body
 
 
-def _message(message: Message, reasoning: Reasoning) -> dict[str, Any]:
-    parts = [_part(block, message) for block in message.content if not isinstance(block, ToolCall)]
-    # Text-only servers refuse a list of parts, so text travels as a string.
-    plain = all(part["type"] == "text" for part in parts)
-    content = "".join(part["text"] for part in parts) if plain else parts
-    written: dict[str, Any] = {"role": message.role, "content": content}
-    if message.role == "tool":
-        written["tool_call_id"] = message.tool_call_id
-        if message.is_error:
-            written["content"] = f"The tool failed: {content}"
+def _messages(messages: Iterable[Message], quirks: Quirks, server: str) -> Iterator[dict[str, Any]]:
+    for role, run in itertools.groupby(messages, lambda message: message.role):
+        if role == "tool":
+            yield from _results(run, server)
+        elif role == "assistant":
+            yield from (_assistant(message, quirks, server) for message in run)
+        else:
+            yield from ({"role": role, "content": _content(message)} for message in run)
+
+
+def _content(message: Message) -> str | list[dict[str, Any]]:
+    """Text alone travels as a string, because text-only servers refuse a list of parts."""
+    if not any(isinstance(block, Attachment) for block in message.content):
+        return message.text
+    return [_part(block) for block in message.content if isinstance(block, Text | Attachment)]
+
+
+def _assistant(message: Message, quirks: Quirks, server: str) -> dict[str, Any]:
+    written: dict[str, Any] = {"role": "assistant", "content": message.text}
     for call in message.tool_calls:
-        thoughts, extra = reasoning.recall(call.id)
-        function = {"name": call.name, "arguments": call.arguments}
-        entry = {"id": call.id, "type": "function", "function": function}
+        call_id, extra = split_id(call.id, server)
+        function = {"name": call.name, "arguments": call.arguments or "{}"}
+        entry = {"id": call_id, "type": "function", "function": function}
         written.setdefault("tool_calls", []).append(entry | ({"extra_content": extra} if extra else {}))
-        if thoughts:
-            written["reasoning_content"] = thoughts
-    return written
+    if Quirk.NEEDS_REASONING in quirks.found:
+        written["reasoning_content"] = " "  # The client dropped it, or another model wrote this turn.
+    return written if Quirk.NO_REASONING in quirks.found else written | reasoning_fields(message, server)
 
 
-def _part(block: Block, message: Message) -> dict[str, Any]:
-    match block:
-        case Attachment("image", _, url) if url and message.role == "user":
-            return {"type": "image_url", "image_url": {"url": url}}
-        case Attachment("file", name, url) if url.startswith("data:") and message.role == "user":
-            return {"type": "file", "file": {"filename": name or "file", "file_data": url}}
-        case Attachment(kind, name):
-            return {"type": "text", "text": f"[{' '.join(filter(None, (kind, name)))} not shown]"}
-    assert isinstance(block, Text)
-    return {"type": "text", "text": block.text}
+def _results(results: Iterable[Message], server: str) -> Iterator[dict[str, Any]]:
+    """A result can hold only text, so the attachments of a turn's results follow in one user message."""
+    attached: list[Text | Attachment] = []
+    for result in results:
+        call_id = split_id(result.tool_call_id, server)[0]
+        texts = ["The tool failed: "] if result.is_error else []
+        for block in result.content:
+            if isinstance(block, Text):
+                texts.append(block.text)
+            elif isinstance(block, Attachment):
+                label = f"{block.kind} {len(attached) // 2 + 1}"
+                texts.append(f"\n[{label} follows the tool results]\n")
+                attached += [Text(f"[{label}, from a tool's result and not from the user]"), block]
+        yield {"role": "tool", "content": "".join(texts), "tool_call_id": call_id}
+    if attached:
+        yield {"role": "user", "content": list(map(_part, attached))}
+
+
+def _part(block: Text | Attachment) -> dict[str, Any]:
+    if isinstance(block, Text):
+        return {"type": "text", "text": block.text}
+    if block.kind == "image":
+        return {"type": "image_url", "image_url": {"url": block.url}}
+    return {"type": "file", "file": {"filename": block.name or "file.pdf", "file_data": block.url}}
