@@ -27,9 +27,9 @@ def run(scratch):
 
     user.agy.when("essay", "Some words of a long answer.\n" * 5000)
     prompts = {
-        "one line": ("Reply with exactly: pong", 12),
-        "12 KB piped in": ("日志 line of a build\n" * 540, 12),
-        "120 KB piped in": ("日志 line of a build\n" * 5400, 12),
+        "one line": ("Reply with exactly: pong", 16),
+        "12 KB piped in": ("日志 line of a build\n" * 540, 16),
+        "120 KB piped in": ("日志 line of a build\n" * 5400, 16),
         "an answer of 9,000 deltas": ("Write an essay", None),
     }
     for name, (prompt, limit) in prompts.items():

@@ -1,6 +1,5 @@
 """File plumbing that every room shares."""
 
-import json
 import os
 from pathlib import Path
 
@@ -40,4 +39,6 @@ def shipped(relative: str) -> Path:
 
 def decode_text(data: bytes) -> str:
     """UTF-8, or the Unicode encoding that a byte-order mark names. Raises `UnicodeDecodeError`."""
-    return data.decode(json.detect_encoding(data))
+    from json import detect_encoding
+
+    return data.decode(detect_encoding(data))

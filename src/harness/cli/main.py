@@ -16,12 +16,10 @@ from harness.errors import HarnessError
 
 TYPE_CHECKING = False  # `typing` is slow to import, and `--version` needs none of it
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
     from typing import Any
 
     from harness.cli.plugin_commands import PluginCommandLine
-
-    Configure = Callable[[argparse.ArgumentParser], None]
 
 _DUMP_FORMATS = ("yaml", "json")
 
@@ -33,13 +31,24 @@ class _Patch(argparse.Action):
         self.const.append(values)
 
 
-class _Parser(argparse.ArgumentParser):
-    """Takes the common options at every level, and imports its command only when chosen."""
+class _Formatter(argparse.HelpFormatter):
+    """Wraps help at a fixed width. To ask the terminal, argparse would import `shutil` at every start."""
 
-    def __init__(self, *, patches: list[str], configure: Configure | None = None, **options: Any) -> None:
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=80)
+
+
+class _Parser(argparse.ArgumentParser):
+    """Takes the common options at every level. A command that is only `listed` gets no options."""
+
+    def __init__(self, *, patches: list[str], listed: bool = False, **options: Any) -> None:
+        options = {"add_help": not listed, "formatter_class": _Formatter, **options}
         super().__init__(allow_abbrev=False, **options)
         self._patches = patches
-        self._configure = configure
+        if not listed:
+            self._add_common_options()
+
+    def _add_common_options(self) -> None:
         self.add_argument(
             "--profile",
             metavar="PROFILE",
@@ -50,7 +59,7 @@ class _Parser(argparse.ArgumentParser):
             "--patch",
             metavar="FILE",
             action=_Patch,
-            const=patches,
+            const=self._patches,
             default=argparse.SUPPRESS,
             help="one more patch file, above all others; repeatable",
         )
@@ -69,9 +78,6 @@ class _Parser(argparse.ArgumentParser):
         return super().add_subparsers(**options)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        if configure := self._configure:
-            self._configure = None
-            configure(self)
         passed_on = None
         if self.get_default("passed_on") is not None and "--" in args:
             # argparse would read these words as positionals, and drop any further `--` among them.
@@ -82,10 +88,7 @@ class _Parser(argparse.ArgumentParser):
         return parsed, unknown
 
 
-def _build_parser(
-    patches: list[str], plugins: PluginCommandLine | None, typed: Sequence[str] = ()
-) -> _Parser:
-    """Completion reads a parser without running it, so a command among the `typed` words is set up now."""
+def _build_parser(patches: list[str], plugins: PluginCommandLine | None, chosen: str) -> _Parser:
     parser = _Parser(
         patches=patches,
         prog="harness",
@@ -100,42 +103,39 @@ def _build_parser(
     dump.add_argument("--format", dest="dump_format", choices=_DUMP_FORMATS, help="default: yaml")
     dump.add_argument("--show-secrets", action="store_true", help="do not mask keys and passwords")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
-    offered = plugins.commands() if plugins else {}
-    for name, job in CORE_COMMANDS.items():
-        offered[name] = job, lambda parser, name=name: import_module(f"harness.cli.{name}").configure(parser)  # type: ignore[misc]
-    for name, (job, configure) in offered.items():
-        summary = f"{job[:1].upper()}{job[1:]}."
-        late = None if name in typed else configure
-        command = commands.add_parser(name, configure=late, help=job.replace("%", "%%"), description=summary)
-        if not late:
-            configure(command)
+    for name, job in ((plugins.help_lines() if plugins else {}) | CORE_COMMANDS).items():
+        texts = {"help": job.replace("%", "%%"), "description": f"{job[:1].upper()}{job[1:]}."}
+        command = commands.add_parser(name, listed=name != chosen, **texts)  # type: ignore[arg-type]
+        if name == chosen and name in CORE_COMMANDS:
+            import_module(f"harness.cli.{name}").configure(command)
+        elif name == chosen and plugins:
+            plugins.configure(command)
     return parser
 
 
-def _plugin_commands(words: Sequence[str]) -> PluginCommandLine | None:
-    """The commands of the profile that these words select, unless they choose something of the core."""
+def _choice(words: Sequence[str]) -> tuple[PluginCommandLine | None, str]:
+    """The plugins' commands, where these words need them, and the command that they choose."""
     patches: list[str] = []
     early = _Parser(patches=patches, prog="harness", add_help=False)
     options, rest = early.parse_known_args(words, argparse.Namespace(profile=None))
     chosen = next((word for word in rest if not word.startswith("-") and word not in _DUMP_FORMATS), "")
     wants_help = not rest or "-h" in rest or "--help" in rest
     if chosen in CORE_COMMANDS or not (chosen or wants_help):
-        return None
+        return None, chosen
     from harness.cli.plugin_commands import PluginCommandLine
 
-    return PluginCommandLine(options.profile, patches, chosen)
+    return PluginCommandLine(options.profile, patches, chosen), chosen
 
 
 def _run(argv: Sequence[str] | None) -> int:
     patches: list[str] = []
     if "_ARGCOMPLETE" in os.environ:
         completion = import_module("harness.cli.completion")
-        typed = completion.typed_words()
-        completion.complete(_build_parser(patches, _plugin_commands(typed), typed), patches)
-    plugins = _plugin_commands(sys.argv[1:] if argv is None else argv)
+        completion.complete(_build_parser(patches, *_choice(completion.typed_words())), patches)
+    plugins, chosen = _choice(sys.argv[1:] if argv is None else argv)
     if plugins:
         plugins.check_chosen()
-    parser = _build_parser(patches, plugins)
+    parser = _build_parser(patches, plugins, chosen)
     args = parser.parse_args(argv, argparse.Namespace(profile=None, verbose=False))
     if args.version:
         print("harness", import_module("harness").__version__)

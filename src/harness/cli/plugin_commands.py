@@ -2,13 +2,11 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from functools import partial
 from importlib import import_module
 from types import ModuleType
 
-from harness.core_commands import CORE_COMMANDS
 from harness.errors import HarnessError, describe
 from harness.profiles.commands import builtin_commands, plugin_commands
 from harness.profiles.packages import activate
@@ -28,13 +26,9 @@ class PluginCommandLine:
             self._broken = error
             self._by_name, self._packages = builtin_commands()
 
-    def commands(self) -> dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]]:
-        """Each usable command's line of help, and what adds its arguments to a parser."""
-        return {
-            name: (command.help, partial(self._configure, name))
-            for name, command in self._by_name.items()
-            if not command.off and name not in CORE_COMMANDS
-        }
+    def help_lines(self) -> dict[str, str]:
+        """Each usable command's line of help."""
+        return {name: command.help for name, command in self._by_name.items() if not command.off}
 
     def check_chosen(self) -> None:
         """Raise where the chosen command is off, or may be one that a broken profile hides."""
@@ -44,26 +38,27 @@ class PluginCommandLine:
         if self._chosen and not command and self._broken:
             raise self._broken
 
+    def configure(self, parser: argparse.ArgumentParser) -> None:
+        """Let the chosen command add its arguments."""
+        with redirect_stdout(sys.stderr), self._blaming("--verbose" in sys.argv):
+            if configure := getattr(self._module(), "configure", None):
+                configure(parser)
+
     def run(self, args: argparse.Namespace, *, restore_stdout: bool) -> int:
         from harness.cli.invocation import Invocation
         from harness.cli.running import reserved_stdout
 
-        with reserved_stdout(restore=restore_stdout) as stdout, self._blaming(args.command, args.verbose):
-            invocation = Invocation(args, self._by_name[args.command].plugin, stdout)
-            return int(self._module(args.command).run(args, invocation) or 0)
+        with reserved_stdout(restore=restore_stdout) as stdout, self._blaming(args.verbose):
+            invocation = Invocation(args, self._by_name[self._chosen].plugin, stdout)
+            return int(self._module().run(args, invocation) or 0)
 
-    def _configure(self, name: str, parser: argparse.ArgumentParser) -> None:
-        with redirect_stdout(sys.stderr), self._blaming(name, "--verbose" in sys.argv):
-            if configure := getattr(self._module(name), "configure", None):
-                configure(parser)
-
-    def _module(self, name: str) -> ModuleType:
+    def _module(self) -> ModuleType:
         if self._packages:
             activate(self._packages)
-        return import_module(self._by_name[name].module)
+        return import_module(self._by_name[self._chosen].module)
 
     @contextmanager
-    def _blaming(self, name: str, verbose: bool) -> Iterator[None]:
+    def _blaming(self, verbose: bool) -> Iterator[None]:
         """Turn a fault in a command into an error that names its plugin."""
         try:
             yield
@@ -72,7 +67,8 @@ class PluginCommandLine:
         except Exception as error:
             if verbose:
                 raise
+            plugin = self._by_name[self._chosen].plugin
             raise HarnessError(
-                f"the command {name} of {self._by_name[name].plugin} failed: {describe(error)}\n"
+                f"the command {self._chosen} of {plugin} failed: {describe(error)}\n"
                 "Add --verbose to see where."
             ) from None

@@ -62,7 +62,8 @@ class Host:
 
     async def ask(self, request: Request | str) -> Answer:
         """The whole answer to a request or a plain prompt. Raises `RouteError` when the call fails."""
-        answer = Answer.of([chunk async for chunk in self.stream(request)])
+        whole = replace(_as_request(request), streamed=False)
+        answer = Answer.of([chunk async for chunk in self.stream(whole)])
         if answer.finish.error:
             raise answer.finish.error
         return answer
@@ -76,8 +77,7 @@ class Host:
         another way passes `answer(route, request)`, which then stands in for `route.stream(request)`
         inside all the middleware.
         """
-        if isinstance(request, str):
-            request = Request((Message.user(request),))
+        request = _as_request(request)
         call: CallNext = partial(self._dispatch, answer=answer)
         with ExitStack() as rows:
             try:
@@ -343,3 +343,7 @@ class Host:
                     found |= own
             self._offers[kind] = found
         return self._offers[kind]
+
+
+def _as_request(request: Request | str) -> Request:
+    return Request((Message.user(request),)) if isinstance(request, str) else request

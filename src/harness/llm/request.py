@@ -147,6 +147,9 @@ class Request:
     nearest_effort: bool = False
     #: True to keep a route from using tools of its own, such as agy's, whatever its settings allow.
     text_only: bool = False
+    #: False where the caller shows only the whole answer. A route may then hold its text back until the
+    #: end, and so leave out what it would have had to take back, such as an attempt that broke off.
+    streamed: bool = True
     #: True where no follow-up will come, so that a route need keep nothing for one.
     one_off: bool = False
     #: The time for the whole call, in place of the route's own setting.
