@@ -1,14 +1,18 @@
-"""Every decision of the pool, as one pure function."""
+"""Every decision of the pool, as one pure function: which process serves a call, and which ones wait."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-#: An idle agy takes about 400 MB, and a conversation whose process has gone can still be resumed.
-IDLE_CONVERSATIONS = 4
+#: How many conversations outrank even the first spare.
+_BEFORE_SPARES = 4
+#: A first turn counts as a side call, such as one for a title, beside a conversation this many times larger.
+_SIDE_CALL_RATIO = 4
 
 
 class State(Enum):
+    """What a process is doing."""
+
     #: Started for a conversation that has yet to come.
     SPARE = auto()
     BUSY = auto()
@@ -28,6 +32,11 @@ class Slot:
     since: float
     conversation: str = ""
     turn: int = 0
+    tokens: int = 0
+    #: A client is running the tools that its last turn called.
+    awaits_tools: bool = False
+    #: The user has changed agy's rules since it started, so it may take no further turn.
+    outdated: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -48,34 +57,80 @@ class Want:
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
-    processes: int
+class Demand:
+    """The spares that one kind of launch should have."""
+
+    launch: Hashable
     spares: int
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """How many processes the pool may have, how many of them may wait, and for how long."""
+
+    processes: int
+    idle: int
     idle_seconds: float
 
 
 @dataclass(slots=True)
 class Plan:
+    """What the pool should do now."""
+
     retire: list[Slot] = field(default_factory=list)
     #: Each call that can go on, with its process, or with None where one is to be started.
     serve: list[tuple[Want, Slot | None]] = field(default_factory=list)
-    new_spares: int = 0
+    #: The launch of each spare to start.
+    new_spares: list[Hashable] = field(default_factory=list)
+    #: How many processes would wait if `Limits.idle` allowed any number.
+    wanted: int = 0
 
 
 def decide(
-    slots: Sequence[Slot], queue: Sequence[Want], spare_launch: Hashable | None, limits: Limits, now: float
+    slots: Sequence[Slot], queue: Sequence[Want], demands: Sequence[Demand], limits: Limits, now: float
 ) -> Plan:
-    """Serve the queue in order, then spend what room is left on idle conversations and spares."""
+    """Serve the queue in order, then spend what room is left on idle conversations and spares.
+
+    `demands` has the most recently used launch first.
+    """
     plan = Plan()
-    resting = sorted((slot for slot in slots if slot.state in (State.SPARE, State.IDLE)), key=_worth)
+    in_demand = [demand.launch for demand in demands]
+    resting = []
+    for slot in sorted(slots, key=lambda slot: slot.since):
+        if slot.state in (State.SPARE, State.IDLE):
+            is_spare = slot.state is State.SPARE
+            is_needed = slot.launch in in_demand if is_spare else now < slot.since + limits.idle_seconds
+            (resting if is_needed and not slot.outdated else plan.retire).append(slot)
+    free = _serve(plan, slots, resting, queue, demands, limits.processes - len(slots))
+
+    busy = [slot.turn for slot in slots if slot.state is State.BUSY] + [want.turn for want, _ in plan.serve]
+    ranked = _ranked(resting, demands)[: max(limits.processes - len(busy), 0)]
+    kept = ranked[: limits.idle]
+    plan.retire += [slot for slot in resting if slot not in kept]
+    # A conversation in mid-turn is about to want its place back. A spare started there would be wasted.
+    returning = sum(turn > 0 for turn in busy)
+    missing = [place for place in kept[: max(limits.idle - returning, 0)] if isinstance(place, Demand)]
+    still_queued = len(queue) - len(plan.serve)
+    plan.new_spares = [demand.launch for demand in missing[: max(free - still_queued, 0)]]
+    plan.wanted = len(ranked) + returning
+    return plan
+
+
+def _serve(
+    plan: Plan,
+    slots: Sequence[Slot],
+    resting: list[Slot],
+    queue: Sequence[Want],
+    demands: Sequence[Demand],
+    free: int,
+) -> int:
+    """Find each call a process, or make room for one. Returns how many more processes may start."""
 
     def retire(leaving: Sequence[Slot]) -> None:
         for slot in leaving:
             resting.remove(slot)
             plan.retire.append(slot)
 
-    retire([slot for slot in resting if now >= slot.since + limits.idle_seconds])
-    free = limits.processes - len(slots)
     # The slots on their way out that an earlier call already waits for.
     claimed: set[Slot] = set()
     in_use = {slot.conversation for slot in slots if slot.state is State.BUSY}
@@ -96,19 +151,52 @@ def decide(
         elif leaving := {*plan.retire, *(slot for slot in slots if slot.state is State.CLOSING)} - claimed:
             claimed.add(next(slot for slot in slots if slot in leaving))
         elif resting:
-            victim = min(resting, key=lambda slot: any(other.fits(slot) for other in queue))
+            worst_first = [place for place in reversed(_ranked(resting, demands)) if isinstance(place, Slot)]
+            victim = min(worst_first, key=lambda slot: any(other.fits(slot) for other in queue))
             retire([victim])
             claimed.add(victim)
         else:
             break
-    retire([slot for slot in resting if slot.state is State.IDLE][:-IDLE_CONVERSATIONS])
-    if spare_launch is not None:
-        retire([slot for slot in resting if slot.state is State.SPARE and slot.launch != spare_launch])
-        missing = limits.spares - sum(slot.state is State.SPARE for slot in resting)
-        plan.new_spares = max(min(missing, free), 0)
-    return plan
+    return free
 
 
-def _worth(slot: Slot) -> tuple[bool, float]:
-    """A spare is given up before a conversation, and the longest unused first."""
-    return slot.state is State.IDLE, slot.since
+def _ranked(resting: Sequence[Slot], demands: Sequence[Demand]) -> list[Slot | Demand]:
+    """Order the waiting processes by their worth, the best first. `resting` has the oldest first.
+
+    A `Demand` stands for a spare that has yet to be started.
+    """
+    conversations = [slot for slot in reversed(resting) if slot.state is State.IDLE]
+    largest = max((slot.tokens for slot in conversations), default=0)
+    awaiting = [slot for slot in conversations if slot.awaits_tools]
+    finished = [slot for slot in conversations if not slot.awaits_tools]
+    side_calls = [slot for slot in finished if slot.turn < 2 and slot.tokens * _SIDE_CALL_RATIO < largest]
+    main = [slot for slot in finished if slot not in side_calls]
+    likely = awaiting + main[:1]
+    # A conversation that has been continued before is the likelier to go on.
+    older = sorted(main[1:], key=lambda slot: slot.turn < 2)
+
+    # The first spare of each launch, then the second of each, and so on.
+    rounds: list[list[Slot | Demand]] = [[] for _ in range(max([3, *(each.spares for each in demands)]))]
+    surplus: list[Slot] = []
+    for demand in demands:
+        spares = [slot for slot in resting if slot.state is State.SPARE and slot.launch == demand.launch]
+        for number in range(demand.spares):
+            rounds[number].append(spares[number] if number < len(spares) else demand)
+        surplus += spares[demand.spares :]
+    for later in rounds[1:]:
+        # Else two launches that are used in turn would stop and start each other's spare at every call.
+        later.sort(key=lambda place: isinstance(place, Demand))
+    first, second, third, *further = rounds
+    return [
+        *likely[:_BEFORE_SPARES],
+        *first[:1],
+        *likely[_BEFORE_SPARES:],
+        *first[1:],
+        *second,
+        *third,
+        *older[:1],
+        *(place for later in further for place in later),
+        *older[1:],
+        *side_calls,
+        *surplus,
+    ]

@@ -72,10 +72,11 @@ class Agy:
     def expect(self, launch: Launch, spares: int = 1) -> None:
         """Have spares ready for this many new conversations at once. Raises `RouteError` for a bad folder."""
         check_folders(launch)
-        self._pool.expect(launch)
+        self._pool.expect(launch, spares)
 
     def awaits_tools(self, conversation_id: str) -> None:
         """Say that a client is running this conversation's tool calls, so its process is the last to go."""
+        self._pool.awaits_tools(conversation_id)
 
     def drop(self, conversation_id: str) -> None:
         """End the process that waits in this conversation, if there is one."""
@@ -173,8 +174,7 @@ class Agy:
         """Do what must come between agy's start and the prompt."""
         await turn.begin(conversation)
         self.mention_terms()
-        if call.spare:
-            self._pool.expect(call.launch, after=conversation)
+        self._pool.begun(call, conversation)
         model = (lease.session.init and lease.session.init.model) or call.launch.model
         return Started(conversation, lease.warm, lease.cold_reason, model)
 

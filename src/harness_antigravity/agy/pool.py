@@ -7,46 +7,53 @@ import asyncio
 from typing import cast
 
 from harness_antigravity.agy.allocation import Limits, Slot, State, Want, decide
+from harness_antigravity.agy.budget import EXCHANGE_SECONDS, Budget
 from harness_antigravity.agy.call import Call, Conversation
 from harness_antigravity.agy.diagnosis import closing
+from harness_antigravity.agy.forecast import Forecast
 from harness_antigravity.agy.launch import Launch
 from harness_antigravity.agy.session import Session
 from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.spawner import Spawner
+from harness_antigravity.agy.workspace import SavedRules, saved_rules
 
-#: How many spares that die are replaced between two calls.
-_REPLACEMENTS = 2
-_BLANKS = 16
+#: How many unused spares are remembered, in case `--continue` chooses the empty conversation of one.
+_BLANKS = 32
 
 
 class Lease:
     """One call's use of one process."""
 
-    def __init__(self, slot: Slot, session: Session, *, reused: bool) -> None:
+    def __init__(self, slot: Slot, session: Session, cold_reason: str, *, reused: bool) -> None:
         self.slot = slot
         self.session = session
         #: It was started before the call came, and so may have died unnoticed.
         self.reused = reused
-        self.warm = session.init is not None
-        self.cold_reason = "" if self.warm else "no process was ready"
+        #: Why the call has to wait for agy's start. Empty when it does not.
+        self.cold_reason = cold_reason
+        self.warm = not cold_reason
 
 
 class Pool:
+    """Gives each call a process, and keeps spares and idle conversations within the budget."""
+
     def __init__(self, settings: Settings, spawner: Spawner, *, keep_spares: bool) -> None:
         self._settings = settings
         self._spawner = spawner
-        spares = settings["spareProcesses"] if keep_spares else 0
-        self._limits = Limits(int(settings["maxProcesses"]), int(spares), settings["idleTimeoutMs"] / 1000)
+        self._idle_seconds = settings["idleTimeoutMs"] / 1000
+        self._forecast = Forecast(int(settings["spareProcesses"]) if keep_spares else 0, self._idle_seconds)
+        self._budget = Budget(int(settings["maxIdleProcesses"]), spawner.private_folder)
+        self._wanted = 0
+        self._rules: SavedRules | None = None
         self._sessions: dict[Slot, Session] = {}
         self._keepers: dict[Slot, asyncio.Task[None]] = {}
         self._queue: dict[Want, tuple[Call, asyncio.Future[Lease]]] = {}
-        self._spare_launch: Launch | None = None
-        self._spares_follow = ""
+        #: The conversation that last had a turn in each of the latest workspaces.
+        self._latest: dict[str, str] = {}
         #: The latest spares that nobody used, each with the conversation that it was started after.
         self._blanks: dict[Session, str] = {}
-        self._spares_until = 0.0
-        self._spare_starts_left = 0
         self._timer: asyncio.TimerHandle | None = None
+        self._pending = False
         self._closed = False
 
     async def acquire(self, call: Call, *, fresh: bool) -> Lease:
@@ -57,6 +64,8 @@ class Pool:
         want = Want(call.launch, resume.id, resume.turn, fresh or call.latest)
         granted: asyncio.Future[Lease] = asyncio.get_running_loop().create_future()
         self._queue[want] = (call, granted)
+        self._budget.mark_used()
+        self._check_rules()
         self._rebalance()
         try:
             return await granted
@@ -72,19 +81,32 @@ class Pool:
         slot = lease.slot
         if keep_at and not lease.session.ended:
             slot.state, slot.conversation, slot.turn = State.IDLE, keep_at.id, keep_at.turn
-            slot.since = asyncio.get_running_loop().time()
+            slot.since, slot.tokens = asyncio.get_running_loop().time(), keep_at.tokens
         else:
             self._retire(slot, lease.session)
-        self._rebalance()
+        self._budget.mark_used()
+        # Not at once: the caller may be about to say that the conversation awaits tools, or to drop it.
+        self._rebalance_soon()
 
-    def expect(self, launch: Launch, after: str = "") -> None:
+    def expect(self, launch: Launch, spares: int) -> None:
         """Keep spares with this launch from now until the idle timeout."""
-        if self._limits.spares and not self._closed:
-            loop = asyncio.get_running_loop()
-            self._spare_launch, self._spares_follow = launch, after
-            self._spares_until = loop.time() + self._limits.idle_seconds
-            self._spare_starts_left = self._limits.spares + _REPLACEMENTS
-            loop.call_soon(self._rebalance)
+        self._forecast.expect(launch, spares, asyncio.get_running_loop().time())
+        self._budget.mark_used()
+        self._rebalance_soon()
+
+    def begun(self, call: Call, conversation: str) -> None:
+        """Note that a call's process is ready, so that spares like it are worth starting."""
+        workspace = call.launch.workspace
+        self._latest.pop(workspace, None)
+        self._latest = dict([*self._latest.items(), (workspace, conversation)][-_BLANKS:])
+        if call.spare:
+            self.expect(call.launch, 1)
+        self._forecast.note_start(call.launch, succeeded=True)
+
+    def awaits_tools(self, conversation: str) -> None:
+        """Rank the process that waits in a conversation above those of finished ones."""
+        for slot in self._idle_in(conversation):
+            slot.awaits_tools = True
 
     def meant_by_latest(self, lease: Lease) -> str:
         """The conversation to resume by id, if the one that `--continue` chose will not do.
@@ -99,9 +121,9 @@ class Pool:
         return chosen if shared else ""
 
     def drop(self, conversation: str) -> None:
-        for slot, session in self._sessions.items():
-            if slot.state is State.IDLE and slot.conversation == conversation:
-                self._retire(slot, session)
+        """End the process that waits in a conversation."""
+        for slot in self._idle_in(conversation):
+            self._retire(slot, self._sessions[slot])
 
     def stopping(self, conversation: str) -> list[asyncio.Task[None]]:
         """The tasks that are stopping a process of this conversation."""
@@ -120,30 +142,72 @@ class Pool:
         for session in self._sessions.values():
             session.end(closing())
 
+    def _idle_in(self, conversation: str) -> list[Slot]:
+        idle = (slot for slot in self._sessions if slot.state is State.IDLE)
+        return [slot for slot in idle if slot.conversation == conversation]
+
+    def _check_rules(self) -> None:
+        """Mark every process as outdated if the user's saved rules have changed: agy reads them once."""
+        if (rules := saved_rules()) != self._rules:
+            self._rules = rules
+            for slot in self._sessions:
+                slot.outdated = True
+
+    def _tick(self) -> None:
+        """Notice what sends no event: other pools' claims, changed rules, a ready spare and idle timeouts."""
+        self._timer = None
+        self._budget.exchange(self._wanted)
+        self._check_rules()
+        for slot, session in self._sessions.items():
+            if slot.state is State.SPARE and session.init:
+                self._forecast.note_ready(cast(Launch, slot.launch))
+        self._rebalance()
+
+    def _rebalance_soon(self) -> None:
+        if not self._pending:
+            self._pending = True
+            asyncio.get_running_loop().call_soon(self._rebalance)
+
     def _rebalance(self) -> None:
+        self._pending = False
         if self._closed:
             return
         loop = asyncio.get_running_loop()
         now = loop.time()
-        spare_launch = self._spare_launch if now < self._spares_until else None
         queue = [want for want, (_, granted) in self._queue.items() if not granted.done()]
-        plan = decide(list(self._sessions), queue, spare_launch, self._limits, now)
+        limits = Limits(int(self._settings["maxProcesses"]), self._budget.allowance(), self._idle_seconds)
+        demands = self._forecast.demands(now)
+        plan = decide(list(self._sessions), queue, demands, limits, now)
         for slot in plan.retire:
             self._retire(slot, self._sessions[slot])
         for want, found in plan.serve:
-            call, granted = self._queue.pop(want)
-            slot = found or self._start(Slot(want.launch, State.BUSY, now, want.conversation), call.latest)
-            slot.state = State.BUSY
-            self._blanks.pop(self._sessions[slot], None)
-            granted.set_result(Lease(slot, self._sessions[slot], reused=found is not None))
-        for _ in range(min(plan.new_spares, self._spare_starts_left)):
-            self._spare_starts_left -= 1
-            spare = self._sessions[self._start(Slot(spare_launch, State.SPARE, now), latest=False)]
-            self._blanks = dict([*self._blanks.items(), (spare, self._spares_follow)][-_BLANKS:])
-        if self._timer:
-            self._timer.cancel()
-        if resting := [slot.since for slot in self._sessions if slot.state in (State.SPARE, State.IDLE)]:
-            self._timer = loop.call_at(min(resting) + self._limits.idle_seconds, self._rebalance)
+            self._grant(want, found, now)
+        if plan.new_spares:
+            self._check_rules()
+        for launch in cast(list[Launch], plan.new_spares):
+            spare = self._sessions[self._start(Slot(launch, State.SPARE, now), latest=False)]
+            followed = self._latest.get(launch.workspace, "")
+            self._blanks = dict([*self._blanks.items(), (spare, followed)][-_BLANKS:])
+        self._wanted = plan.wanted
+        if plan.wanted and not self._timer:
+            self._timer = loop.call_later(EXCHANGE_SECONDS, self._tick)
+
+    def _grant(self, want: Want, found: Slot | None, now: float) -> None:
+        call, granted = self._queue.pop(want)
+        cold_reason = self._cold_reason(call, want, found)
+        if cold_reason and not (want.conversation or want.fresh):
+            self._forecast.note_miss(call.launch, now)
+        slot = found or self._start(Slot(want.launch, State.BUSY, now, want.conversation, want.turn), call.latest)
+        slot.state, slot.awaits_tools = State.BUSY, False
+        self._blanks.pop(self._sessions[slot], None)
+        granted.set_result(Lease(slot, self._sessions[slot], cold_reason, reused=found is not None))
+
+    def _cold_reason(self, call: Call, want: Want, found: Slot | None) -> str:
+        if found:
+            return "" if self._sessions[found].init else "the spare process was still starting"
+        if want.conversation or call.latest:
+            return "no process was waiting in this conversation"
+        return "the spare process had died" if want.fresh else self._forecast.why_none(call.launch)
 
     def _start(self, slot: Slot, latest: bool) -> Slot:
         session = self._sessions[slot] = Session(self._spawner, self._settings, cast(Launch, slot.launch))
@@ -155,12 +219,16 @@ class Pool:
         session.end()
 
     async def _keep(self, slot: Slot, session: Session, latest: bool) -> None:
+        """Run one process from its start until it is gone."""
         try:
             await session.live(slot.conversation, latest=latest)
         finally:
-            if slot.state is State.SPARE and not session.init:
+            launch = cast(Launch, slot.launch)
+            if slot.state is not State.CLOSING and not session.init:
                 # The next start would fail in the same way. A call will find out why.
-                self._spare_starts_left = 0
+                self._forecast.note_start(launch, succeeded=False)
+            elif slot.state is State.SPARE:
+                self._forecast.note_death(launch)
             slot.state = State.CLOSING
             try:
                 await session.stop()

@@ -1,0 +1,86 @@
+"""One budget of idle agy processes for all of a user's harness processes, with no daemon.
+
+Each pool says in a small file how many idle processes it wants and when it was last used. Each reads the
+others' files and works out the same division. A file counts only while its owner keeps touching it, so a
+pool that is killed or suspended holds no share.
+"""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import write_atomically
+
+#: How often a pool with a claim must call `Budget.exchange`.
+EXCHANGE_SECONDS = 0.25
+_SILENT_SECONDS = 3
+#: Each further process of a pool counts as if the pool had been unused for this much longer.
+_STEP_SECONDS = 30
+_FILE = "idle-claim"
+
+
+class Claim(NamedTuple):
+    """What one pool asks of the budget."""
+
+    wanted: int
+    #: By the wall clock, which all processes share.
+    used_at: float
+
+
+def share(budget: int, used_at: float, others: Sequence[Claim]) -> int:
+    """How many idle processes a pool may have.
+
+    Pools in use get equal shares, and one that has been unused for longer gives way to them step by step.
+    The result depends on no present time, so processes change hands only when a pool is used.
+    """
+    places = [(used_at - number * _STEP_SECONDS, True) for number in range(budget)]
+    for other in others:
+        places += [(other.used_at - n * _STEP_SECONDS, False) for n in range(min(other.wanted, budget))]
+    # A tie goes to the others, so that two pools never both take the last place.
+    places.sort(key=lambda place: (-place[0], place[1]))
+    return sum(is_ours for _, is_ours in places[:budget])
+
+
+class Budget:
+    """One pool's part in the budget. `folder` gives its private folder, beside those of the other pools."""
+
+    def __init__(self, size: int, folder: Callable[[], Path]) -> None:
+        self._size = size
+        self._folder = folder
+        self._used_at = 0.0
+        self._others: list[Claim] = []
+        self._published: Claim | None = None
+
+    def mark_used(self) -> None:
+        self._used_at = time.time()
+
+    def allowance(self) -> int:
+        """How many idle processes this pool may have, by what the others last said."""
+        return share(self._size, self._used_at, self._others) if self._others else self._size
+
+    def exchange(self, wanted: int) -> None:
+        """Publish this pool's claim, and read the others'. A pool that cannot publish still gives way."""
+        claim = Claim(min(wanted, self._size), self._used_at)
+        with suppress(OSError):
+            own = self._folder() / _FILE
+            self._others = _read_claims(own)
+            unchanged, self._published = claim == self._published, None
+            if unchanged:
+                os.utime(own)
+            else:
+                write_atomically(own, f"{claim.wanted} {claim.used_at!r}\n".encode(), durable=False)
+            self._published = claim
+
+
+def _read_claims(own: Path) -> list[Claim]:
+    claims = []
+    for folder in own.parent.parent.iterdir():
+        if folder.name.startswith("run-") and (file := folder / _FILE) != own:
+            with suppress(OSError, ValueError):
+                if abs(time.time() - file.stat().st_mtime) < _SILENT_SECONDS:
+                    wanted, used_at = file.read_bytes().split()
+                    claims.append(Claim(int(wanted), float(used_at)))
+    return claims
