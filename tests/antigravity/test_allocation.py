@@ -2,11 +2,13 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_antigravity.agy.allocation import IDLE_CONVERSATIONS, Limits, Slot, State, Want, decide
+from harness_antigravity.agy.allocation import Demand, Limits, Slot, State, Want, decide
+from harness_antigravity.agy.budget import Claim, share
 
 RESTING = (State.SPARE, State.IDLE)
 
@@ -17,7 +19,7 @@ class World:
     def __init__(self, limits):
         self.limits = limits
         self.slots, self.queue = [], []
-        self.spare_launch, self.now = None, 0
+        self.demands, self.now = [], 0
         self.ids = (f"c{number}" for number in itertools.count())
 
     def act(self, action, number):
@@ -26,14 +28,21 @@ class World:
             return found[number % len(found)] if found else None
 
         if action == "new":
-            self.queue.append(Want("ab"[number % 2], fresh=number > 20))
+            self.queue.append(Want("abc"[number % 3], fresh=number > 20))
         elif (
             action == "follow" and (slot := some(State.IDLE, State.BUSY, State.CLOSING)) and slot.conversation
         ):
             self.queue.append(Want(slot.launch, slot.conversation, slot.turn + (number > 16)))
         elif action == "answer" and (slot := some(State.BUSY)):
             slot.state, slot.since, slot.turn = State.IDLE, self.now, slot.turn + 1
-            self.spare_launch = slot.launch
+            slot.tokens, slot.awaits_tools = 10 ** (number % 4), number % 3 == 0
+            others = [demand for demand in self.demands if demand.launch != slot.launch]
+            self.demands = [Demand(slot.launch, number % 5), *others]
+        elif action == "outdate":
+            for slot in self.slots:
+                slot.outdated = True
+        elif action == "share":
+            self.limits = replace(self.limits, idle=number % 8)
         elif action == "die" and (slot := some(State.BUSY, *RESTING)):
             slot.state = State.CLOSING
         elif action == "gone" and (slot := some(State.CLOSING)):
@@ -42,10 +51,11 @@ class World:
             del self.queue[number % len(self.queue)]
         elif action == "wait":
             self.now += number
+            self.demands = self.demands[: number % 4]
         self.rebalance()
 
     def rebalance(self):
-        plan = decide(self.slots, self.queue, self.spare_launch, self.limits, self.now)
+        plan = decide(self.slots, self.queue, self.demands, self.limits, self.now)
         touched = plan.retire + [slot for _, slot in plan.serve if slot]
         assert len(set(touched)) == len(touched)
         assert all(slot.state in RESTING for slot in touched), "a process at work is left alone"
@@ -53,8 +63,10 @@ class World:
             slot.state = State.CLOSING
         for want, slot in plan.serve:
             self.serve(want, slot)
-        self.slots += [Slot(self.spare_launch, State.SPARE, self.now) for _ in range(plan.new_spares)]
+        self.slots += [Slot(launch, State.SPARE, self.now) for launch in plan.new_spares]
         self.check()
+        again = decide(self.slots, self.queue, self.demands, self.limits, self.now)
+        assert (again.retire, again.new_spares) == ([], []), "a plan leaves nothing to undo"
 
     def serve(self, want, slot):
         passed = [other for other in self.queue[: self.queue.index(want)] if not other.conversation]
@@ -63,6 +75,7 @@ class World:
             "nobody is overtaken unless room is being made for them"
         )
         self.queue.remove(want)
+        assert not (slot and slot.outdated)
         if slot:
             assert (slot.launch, slot.conversation, slot.turn, False) == (
                 want.launch,
@@ -77,34 +90,24 @@ class World:
     def check(self):
         states = Counter(slot.state for slot in self.slots)
         assert len(self.slots) <= self.limits.processes
-        assert states[State.SPARE] <= self.limits.spares
-        assert states[State.IDLE] <= IDLE_CONVERSATIONS
+        assert states[State.SPARE] + states[State.IDLE] <= self.limits.idle
         held = [slot.conversation for slot in self.slots if slot.conversation]
         assert len(set(held)) == len(held), "two processes share a conversation"
         assert all(
-            self.now - slot.since < self.limits.idle_seconds for slot in self.slots if slot.state in RESTING
+            self.now - slot.since < self.limits.idle_seconds
+            for slot in self.slots
+            if slot.state is State.IDLE
         )
+        spares = {slot.launch for slot in self.slots if slot.state is State.SPARE}
+        assert spares <= {demand.launch for demand in self.demands}
         assert not self.queue or states[State.BUSY] or states[State.CLOSING], "a call waits for nothing"
 
 
-ACTIONS = [
-    "new",
-    "new",
-    "follow",
-    "follow",
-    "answer",
-    "answer",
-    "answer",
-    "gone",
-    "gone",
-    "die",
-    "cancel",
-    "wait",
-]
+ACTIONS = 3 * ["new", "follow", "answer", "answer", "gone"] + ["die", "cancel", "wait", "outdate", "share"]
 
 
-@settings(max_examples=300)
-@given(st.builds(Limits, st.integers(1, 8), st.integers(0, 3), st.just(30)), st.randoms(use_true_random=True))
+@settings(max_examples=150)
+@given(st.builds(Limits, st.integers(1, 8), st.integers(0, 7), st.just(30)), st.randoms(use_true_random=True))
 def test_limits_and_fairness_hold_and_every_call_is_served(limits, random):
     world = World(limits)
     for _ in range(120):
@@ -115,12 +118,63 @@ def test_limits_and_fairness_hold_and_every_call_is_served(limits, random):
     assert not world.queue
 
 
+def idle(name, since, turn=1, tokens=10_000, **fields):
+    return Slot("a", State.IDLE, since, name, turn, tokens, **fields)
+
+
 def test_room_is_made_from_a_spare_first_and_from_a_wanted_conversation_last():
-    wanted, other, spare = (
-        Slot("a", State.IDLE, 0, "x", 1),
-        Slot("a", State.IDLE, 1, "y", 1),
-        Slot("a", State.SPARE, 2),
-    )
+    wanted, other, spare = idle("x", 0), idle("y", 1), Slot("a", State.SPARE, 2)
     follow_up = Want("a", "x", 1)
-    plan = decide([wanted, other, spare], [Want("b"), Want("b"), follow_up], None, Limits(3, 1, 30), 3)
+    queue = [Want("b"), Want("b"), follow_up]
+    plan = decide([wanted, other, spare], queue, [Demand("a", 1)], Limits(3, 6, 30), 3)
     assert (plan.retire, plan.serve) == ([spare, other], [(follow_up, wanted)])
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), st.integers(1, 3), st.integers(0, 9999)), max_size=8), st.integers(0, 7)
+)
+def test_a_conversation_that_awaits_tools_outranks_every_finished_one(conversations, allowance):
+    slots = [
+        idle(str(since), since, turn, tokens, awaits_tools=awaits)
+        for since, (awaits, turn, tokens) in enumerate(conversations)
+    ]
+    plan = decide(slots, [], [Demand("a", 4), Demand("b", 1)], Limits(8, allowance, 30), 9)
+    kept_finished = [slot for slot in slots if not slot.awaits_tools and slot not in plan.retire]
+    assert not (kept_finished and any(slot.awaits_tools for slot in plan.retire))
+
+
+def test_side_calls_give_way_to_the_conversation_before_them_and_to_its_spares():
+    main, side_calls = idle("main", 0), [idle(name, 1, tokens=900) for name in ("title", "tags")]
+    plan = decide([main, *side_calls], [], [Demand("a", 4), Demand("b", 1)], Limits(8, 6, 30), 2)
+    assert (plan.retire, plan.new_spares) == (side_calls, list("abaaa"))
+
+
+def test_neither_a_turn_in_progress_nor_two_models_in_turn_waste_a_spare():
+    spares = [Slot(launch, State.SPARE, 0) for launch in "aab"]
+    conversation, limits = idle("x", 0, awaits_tools=True), Limits(8, 4, 30)
+    for state, launches in itertools.product((State.IDLE, State.BUSY), ("ab", "ba")):
+        conversation.state = state
+        plan = decide([conversation, *spares], [], [Demand(launch, 4) for launch in launches], limits, 1)
+        assert (plan.retire, plan.new_spares) == ([], [])
+
+
+claims = st.lists(st.builds(Claim, st.integers(0, 9), st.integers(0, 400)), min_size=1, max_size=10)
+
+
+def shares(budget, pools):
+    return [
+        min(pool.wanted, share(budget, pool.used_at, pools[:at] + pools[at + 1 :]))
+        for at, pool in enumerate(pools)
+    ]
+
+
+@given(st.integers(0, 8), claims)
+def test_pools_that_each_work_out_their_share_stay_within_the_budget_and_waste_none(budget, pools):
+    assert sum(shares(budget, pools)) <= budget
+    untied = [Claim(pool.wanted, pool.used_at + at / 100) for at, pool in enumerate(pools)]
+    assert sum(shares(budget, untied)) == min(budget, sum(pool.wanted for pool in pools))
+
+
+def test_pools_in_use_share_equally_and_an_unused_one_gives_way():
+    divisions = [shares(6, [Claim(6, 0), Claim(6, later)]) for later in (1, 61, 181)]
+    assert divisions == [[3, 3], [2, 4], [0, 6]]

@@ -41,7 +41,7 @@ async def test_a_spare_comes_after_first_use_and_serves_only_its_exact_launch(us
         await host.ask("second")
         await until(lambda: len(ready(user)) == 3)
         await host.ask(asking("third", model="claude-sonnet-4-6"))
-        await until(lambda: len(ready(user)) == 5 and not psutil.pid_exists(ready(user)[2]))
+        await until(lambda: len(ready(user)) == 5)
     assert [message["pid"] for message in user.agy.messages] == [ready(user)[n] for n in (0, 1, 3)]
     assert flags(user.agy.starts[4])["model"] == ["claude-sonnet-4-6"]
 
@@ -80,12 +80,12 @@ async def test_a_failing_start_is_not_retried(user):
 
 async def test_idle_processes_are_few_and_all_retire(user):
     async with hosting() as host:
-        for number in range(6):
+        for number in range(8):
             await host.ask(str(number))
         await until(lambda: [process.pid for process in user.agy.alive()] == ready(user)[2:])
     async with hosting(long_lived=True, idleTimeoutMs=300) as host:
         await host.ask("hi")
-        await until(lambda: len(user.agy.starts) == 8 and not user.agy.alive())
+        await until(lambda: len(user.agy.starts) == 10 and not user.agy.alive())
         await until(lambda: not list(user.config.rglob("*.log")))
 
 

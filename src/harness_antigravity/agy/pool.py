@@ -197,7 +197,9 @@ class Pool:
         cold_reason = self._cold_reason(call, want, found)
         if cold_reason and not (want.conversation or want.fresh):
             self._forecast.note_miss(call.launch, now)
-        slot = found or self._start(Slot(want.launch, State.BUSY, now, want.conversation, want.turn), call.latest)
+        slot = found or self._start(
+            Slot(want.launch, State.BUSY, now, want.conversation, want.turn), call.latest
+        )
         slot.state, slot.awaits_tools = State.BUSY, False
         self._blanks.pop(self._sessions[slot], None)
         granted.set_result(Lease(slot, self._sessions[slot], cold_reason, reused=found is not None))

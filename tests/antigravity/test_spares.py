@@ -1,0 +1,156 @@
+"""Which processes wait for a call, and the budget that all of a user's harness processes share."""
+
+import asyncio
+import json
+import signal
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from harness_antigravity.agy.call import FEW_SPARES, MANY_SPARES, Call
+from harness_antigravity.agy.launch import Containment, Launch
+from support.agy import inline
+from support.antigravity import flags, hosting, route_of, until
+from support.mcp_client import Server
+from support.user import eventually
+
+pytestmark = pytest.mark.anyio
+
+MAIN = Launch(Containment.TEXT_ONLY, model="gemini-3.8-flash-high")
+SMALL = replace(MAIN, model="gemini-3.8-flash-low")
+
+
+@asynccontextmanager
+async def engine(**settings):
+    async with hosting(long_lived=True, **settings) as host:
+        yield route_of(host).agy
+
+
+async def turn(agy, launch=MAIN, resume=None, prompt="hi", keep=True):
+    outcome = await agy.outcome(Call(launch, prompt, 20_000, resume and resume.conversation, keep=keep))
+    assert not outcome.error
+    return outcome
+
+
+def spares(user):
+    """The live processes that are ready and have had no message."""
+    unused = {event["pid"] for event in user.agy.events("init")} - {each["pid"] for each in user.agy.messages}
+    return [process for process in user.agy.alive() if process.pid in unused]
+
+
+def ticks(count=3):
+    """Time enough for a pool to start whatever it means to."""
+    return asyncio.sleep(count * 0.25)
+
+
+async def test_two_models_in_turn_are_both_warm_and_a_cold_call_says_why(user):
+    async with engine() as agy:
+        first = [await turn(agy, launch, keep=False) for launch in (MAIN, SMALL)]
+        for launch in (MAIN, SMALL, MAIN):
+            await until(lambda: len(spares(user)) == 2)
+            await ticks(0.2)
+            assert (await turn(agy, launch, keep=False)).warm
+    assert {each.cold_reason for each in first} == {"no recent call had this model and these settings"}
+
+
+async def test_subagents_find_spares_and_leave_their_parent_its_process(user):
+    async with engine() as agy:
+        agy.expect(MAIN, MANY_SPARES)
+        parent = await turn(agy)
+        agy.awaits_tools(parent.conversation.id)
+        await until(lambda: len(spares(user)) == MANY_SPARES)
+        await ticks(0.2)
+        assert [each.warm for each in await asyncio.gather(*(turn(agy) for _ in range(4)))] == [True] * 4
+        for _ in range(4):
+            await turn(agy)
+        assert (await turn(agy, resume=parent)).warm
+        await until(lambda: len(user.agy.alive()) == 6)
+
+
+async def test_a_client_that_outruns_its_spares_gets_more(user):
+    async with engine() as agy:
+        await turn(agy, keep=False)
+        agy.expect(MAIN, FEW_SPARES)
+        await asyncio.gather(*(turn(agy, keep=False) for _ in range(3)))
+        await until(lambda: len(spares(user)) == MANY_SPARES)
+
+
+async def test_a_launch_that_cannot_start_costs_two_spares_however_often_it_is_expected(user):
+    user.agy.configure(account="signed-out")
+    async with engine() as agy:
+        for _ in range(3):
+            agy.expect(MAIN, MANY_SPARES)
+            await until(lambda: len(user.agy.starts) >= FEW_SPARES and not user.agy.alive())
+            await ticks(1)
+        assert len(user.agy.starts) == FEW_SPARES
+        user.agy.configure(account="subscription")
+        await turn(agy)
+        await until(lambda: len(spares(user)) == MANY_SPARES)
+
+
+async def test_stopping_a_turn_waits_for_nothing_and_the_next_call_is_warm(user):
+    user.agy.configure(ignore_signals=True)
+    async with engine() as agy:
+        async with aclosing(agy.run(Call(MAIN, inline("a call", {"hang": True}), 20_000))) as events:
+            await anext(events), await anext(events)
+            await until(lambda: spares(user))
+            await ticks(0.2)
+        assert psutil.pid_exists(user.agy.messages[0]["pid"]), "it is still being stopped"
+        assert (await turn(agy)).warm
+        user.agy.configure(ignore_signals=False)
+
+
+@pytest.mark.parametrize("follows_up", [False, True])
+async def test_a_deny_rule_saved_while_a_process_waits_binds_the_next_turn(user, follows_up):
+    launch, rule = Launch(Containment.READ_ONLY, str(user.cwd)), f"read_file({user.cwd / 'private'})"
+    async with engine() as agy:
+        first = await turn(agy, launch)
+        await until(lambda: spares(user))
+        saved = json.dumps({"permissions": {"deny": [rule]}})
+        user.write(user.home / ".gemini/antigravity-cli/settings.json", saved)
+        second = await turn(agy, launch, first if follows_up else None)
+    [start] = [each for each in user.agy.starts if each["pid"] == user.agy.messages[-1]["pid"]]
+    assert rule in flags(start)["settings"][0]["permissions"]["deny"]
+    assert (second.conversation.id == first.conversation.id) == follows_up
+
+
+async def test_a_budget_of_none_keeps_no_process_and_conversations_still_go_on(user):
+    async with engine(maxIdleProcesses=0) as agy:
+        first = await turn(agy, prompt="fact-1")
+        await until(lambda: not user.agy.alive())
+        second = await turn(agy, resume=first, prompt=inline({"recall": r"fact-\d"}))
+    assert (second.text, len(user.agy.starts)) == ("fact-1\n", 2)
+    assert second.cold_reason == "no process was waiting in this conversation"
+
+
+async def test_ten_pools_keep_six_processes_between_them_and_the_last_used_have_them(user):
+    async with AsyncExitStack() as stack:
+        pools = [await stack.enter_async_context(engine()) for _ in range(10)]
+        outcomes = [await turn(agy) for agy in pools]
+        await ticks()
+        await until(lambda: len(user.agy.alive()) == 6)
+        started = len(user.agy.starts)
+        await ticks()
+        assert (len(user.agy.alive()), len(user.agy.starts)) == (6, started)
+        assert (await turn(pools[-1], resume=outcomes[-1])).warm
+        assert not (await turn(pools[0], resume=outcomes[0])).warm
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_server_that_is_killed_or_suspended_holds_none_of_the_budget(user, fate):
+    def spares_of(server):
+        return [process for process in spares(user) if process in server.process.children()]
+
+    user.configure(maxIdleProcesses=1)
+    with Server(user) as first, Server(user) as second:
+        for server in (first, second):
+            server.call("ask-antigravity", prompt="A question outside any session.")
+            eventually(lambda server=server: user.agy.alive() == spares_of(server) != [])
+        second.process.send_signal(fate)
+        try:
+            eventually(lambda: spares_of(first))
+        finally:
+            if fate == signal.SIGSTOP:
+                second.process.resume()
