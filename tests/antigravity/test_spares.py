@@ -85,7 +85,7 @@ async def test_a_launch_that_cannot_start_costs_two_spares_however_often_it_is_e
             await until(lambda: len(user.agy.starts) >= FEW_SPARES and not user.agy.alive())
             await ticks(1)
         assert len(user.agy.starts) == FEW_SPARES
-        user.agy.configure(account="subscription")
+        user.agy.configure(account="consumer")
         await turn(agy)
         await until(lambda: len(spares(user)) == MANY_SPARES)
 
