@@ -169,3 +169,10 @@ def test_a_turn_in_a_copy_without_hooks_is_the_latest_of_its_folder(server, proj
     server.call(ASK, prompt="M1", workingDir=project)
     server.call(ASK, prompt="M2", workingDir=project, mode="plan")
     assert server.text(ASK, prompt=RECALL, workingDir=project, continueLatest=True) == "M2"
+
+
+@one_protocol
+def test_an_id_that_agy_does_not_know_never_becomes_the_latest_conversation(server, project):
+    server.call(ASK, prompt="M1", workingDir=project)
+    assert "no longer has" in server.error(ASK, prompt="x", conversationId="mistyped", workingDir=project)
+    assert server.text(ASK, prompt=RECALL, continueLatest=True, workingDir=project) == "M1"

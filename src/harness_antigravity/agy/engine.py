@@ -1,20 +1,19 @@
 """The user's agy as one object, which the route and the MCP tools share."""
 
 import asyncio
-import json
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from harness import ErrorCode, RouteError, check_schema
-from harness_antigravity.agy import invisible, loading, terms
+from harness import ErrorCode, RouteError
+from harness_antigravity.agy import invisible, terms
 from harness_antigravity.agy.binary import find_agy
 from harness_antigravity.agy.call import Call, Conversation, Event, Outcome, Started
 from harness_antigravity.agy.catalog import Catalog
 from harness_antigravity.agy.diagnosis import out_of_time
-from harness_antigravity.agy.exchange import Exchange
+from harness_antigravity.agy.exchange import Exchange, check_call
 from harness_antigravity.agy.launch import Launch
 from harness_antigravity.agy.pool import Lease, Pool
 from harness_antigravity.agy.queries import Queries
@@ -134,7 +133,7 @@ class Agy:
 
     async def _attempts(self, call: Call, turn: Turn, deadline: float) -> AsyncGenerator[Event, None]:
         """Run a call on a process, and on another if that one turns out to be dead. Raises `RouteError`."""
-        messages = self._messages(call)
+        check_call(call, self.settings)
         fresh = False
         while True:
             if call.resume and not turn.conversation:
@@ -154,7 +153,7 @@ class Agy:
                         call = replace(call, latest=False, resume=Conversation(meant))
                         continue
                     yield await self._begin(call, turn, lease, conversation)
-                    async with aclosing(exchange.talk(messages)) as events:
+                    async with aclosing(exchange.talk()) as events:
                         async for event in events:
                             yield event
                 outcome = replace(exchange.outcome(), cold_reason=lease.cold_reason)
@@ -173,19 +172,9 @@ class Agy:
     async def _begin(self, call: Call, turn: Turn, lease: Lease, conversation: str) -> Started:
         """Do what must come between agy's start and the prompt."""
         await turn.begin(conversation)
-        self.mention_terms()
         self._pool.begun(call, conversation)
         model = (lease.session.init and lease.session.init.model) or call.launch.model
         return Started(conversation, lease.warm, lease.cold_reason, model)
-
-    def _messages(self, call: Call) -> list[str]:
-        """Split the prompt into messages. Raises for what can be refused before any quota is spent."""
-        launch = call.launch
-        loading.check_room(launch.model, call.resume.tokens if call.resume else 0, call.prompt)
-        check_folders(launch)
-        if launch.schema:
-            check_schema(json.loads(launch.schema))
-        return loading.messages(call.prompt, structured=bool(launch.schema))
 
     async def _acquire(self, call: Call, deadline: float, fresh: bool) -> Lease:
         try:

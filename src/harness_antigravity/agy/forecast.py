@@ -13,6 +13,7 @@ _REPLACEMENTS = 2
 
 @dataclass(slots=True)
 class _Kind:
+    launch: Launch
     used_at: float = 0
     #: The most that were asked for lately, and when.
     spares: int = 0
@@ -28,52 +29,54 @@ class Forecast:
     def __init__(self, least: int, seconds: float) -> None:
         self._least = least
         self._seconds = seconds
-        #: The most recently used comes last.
-        self._kinds: dict[Launch, _Kind] = {}
+        #: The most recently used comes first.
+        self._kinds: list[_Kind] = []
 
     def expect(self, launch: Launch, spares: int, now: float) -> None:
         """Note that this many new conversations with a launch may come at once."""
         if not self._least:
             return
-        kind = self._kinds[launch] = self._kinds.pop(launch, None) or _Kind()
+        kind = self._find(launch) or _Kind(launch)
+        self._kinds = [kind, *(other for other in self._kinds if other is not kind)][:_MOST_KINDS]
         kind.used_at, kind.deaths = now, 0
         if spares >= kind.spares or now >= kind.asked_at + self._seconds:
             kind.spares, kind.asked_at = spares, now
-        if len(self._kinds) > _MOST_KINDS:
-            del self._kinds[next(iter(self._kinds))]
 
     def note_start(self, launch: Launch, *, succeeded: bool) -> None:
         """Note how a start went. After a failure, no spare is tried until a call's own start succeeds."""
-        if kind := self._kinds.get(launch):
+        if kind := self._find(launch):
             kind.starts = succeeded
 
     def note_ready(self, launch: Launch) -> None:
         """Note that a spare is ready. That it started earlier does not undo a later failure."""
-        if (kind := self._kinds.get(launch)) and kind.starts is None:
+        if (kind := self._find(launch)) and kind.starts is None:
             kind.starts = True
 
     def note_death(self, launch: Launch) -> None:
         """Note that a spare ended by itself."""
-        if kind := self._kinds.get(launch):
+        if kind := self._find(launch):
             kind.deaths += 1
 
     def note_miss(self, launch: Launch, now: float) -> None:
         """Note that a new conversation found no spare ready. A client that sends bursts then gets more."""
-        if (kind := self._kinds.get(launch)) and kind.starts and kind.spares >= FEW_SPARES:
+        if (kind := self._find(launch)) and kind.starts and kind.spares >= FEW_SPARES:
             self.expect(launch, MANY_SPARES, now)
 
     def why_none(self, launch: Launch) -> str:
         """Why there was no spare for a launch."""
         if not self._least:
             return "no spare processes are kept"
-        if (kind := self._kinds.get(launch)) and kind.starts:
+        if (kind := self._find(launch)) and kind.starts:
             return "no spare process was left"
         return "no recent call had this model and these settings"
 
     def demands(self, now: float) -> list[Demand]:
         """The spares to have, with the most recently used launch first."""
-        self._kinds = {key: kind for key, kind in self._kinds.items() if now < kind.used_at + self._seconds}
-        return [Demand(launch, self._spares(kind)) for launch, kind in reversed(self._kinds.items())]
+        self._kinds = [kind for kind in self._kinds if now < kind.used_at + self._seconds]
+        return [Demand(kind.launch, self._spares(kind)) for kind in self._kinds]
+
+    def _find(self, launch: Launch) -> _Kind | None:
+        return next((kind for kind in self._kinds if kind.launch == launch), None)
 
     def _spares(self, kind: _Kind) -> int:
         if kind.starts is False or kind.deaths > _REPLACEMENTS:

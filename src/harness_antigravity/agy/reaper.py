@@ -15,7 +15,7 @@ INTERRUPT_SECONDS = 1.5
 
 
 def _clean_up_after_host(mark: str, folder: str) -> None:
-    from harness.processes import end_processes
+    from harness import end_processes
 
     sys.stdin.read()
     end_processes(marked=mark, first_signal=signal.SIGTERM, grace=INTERRUPT_SECONDS)

@@ -7,15 +7,19 @@ process that waits at an older count is never used again.
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from sqlite3 import Connection
+from typing import TypeVar
 
 from harness import ErrorCode, HarnessError, RouteError
 from harness_antigravity.agy.call import Call, Conversation
 from harness_antigravity.agy.launch import Containment
 from harness_antigravity.conversations.locks import Locks
 from harness_antigravity.conversations.store import Store
+
+T = TypeVar("T")
 
 
 class Turn:
@@ -41,27 +45,28 @@ class Turn:
         """
 
         def count(database: Connection) -> int | None:
-            row = database.execute("SELECT turns FROM conversations WHERE id = ?", [point.id]).fetchone()
-            turns = max(row[0] if row else 0, point.turn)
-            if point.turn and turns > point.turn:
+            query = "SELECT turns, workspace FROM conversations WHERE id = ?"
+            turns, workspace = database.execute(query, [point.id]).fetchone() or (0, b"")
+            if 0 < point.turn < turns:
                 return None
-            row = point.id, os.fsencode(self._workspace), turns + 1, time.time()
+            turns = max(turns, point.turn)
+            row = point.id, workspace, turns + 1, time.time()
             database.execute("REPLACE INTO conversations VALUES (?, ?, ?, ?)", row)
             return turns
 
-        try:
-            await self._hold(point.id)
-            turns = await self._store.write(count, or_in_memory=not self._needs_store)
-        except RouteError:
-            raise
-        except HarnessError as error:
-            raise RouteError(ErrorCode.UNKNOWN, str(error)) from None
+        await self._hold(point.id)
+        turns = await self._write(count)
         return None if turns is None else replace(point, turn=turns)
 
     async def begin(self, conversation: str) -> None:
-        """Join the conversation that agy has just opened, if another call could find it by its workspace."""
-        if self._workspace and not self.conversation:
-            await self.join(Conversation(conversation))
+        """Record the conversation that agy has opened as the latest of its workspace, where it has one."""
+        if self._workspace:
+            if not self.conversation:
+                # From now on another call can find it.
+                await self.join(Conversation(conversation))
+            values = os.fsencode(self._workspace), conversation
+            statement = "UPDATE conversations SET workspace = ? WHERE id = ?"
+            await self._write(lambda database: database.execute(statement, values).rowcount)
 
     def release(self) -> None:
         self._lock.close()
@@ -70,7 +75,15 @@ class Turn:
     async def _hold(self, conversation: str) -> None:
         try:
             self._lock = await self._locks.acquire("conversation", conversation, self._timeout_ms)
+        except RouteError:
+            raise
         except HarnessError as error:
-            if self._needs_store or isinstance(error, RouteError):
-                raise
+            if self._needs_store:
+                raise RouteError(ErrorCode.UNKNOWN, str(error)) from None
         self.conversation = conversation
+
+    async def _write(self, work: Callable[[Connection], T]) -> T:
+        try:
+            return await self._store.write(work, or_in_memory=not self._needs_store)
+        except HarnessError as error:
+            raise RouteError(ErrorCode.UNKNOWN, str(error)) from None
