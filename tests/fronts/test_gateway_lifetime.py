@@ -4,10 +4,13 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import openai
 import psutil
 import pytest
 
+from harness import open_host
+from harness.builtins.gateway.server import private_gateway
 from support.gateway import Gateway
 from support.scripted_route import script
 from support.user import eventually
@@ -79,6 +82,61 @@ def test_a_silent_model_gets_keep_alives_and_a_full_queue_gets_429(user, scripte
             (tmp_path / "go").touch()
             assert "insufficient_quota" in list(lines)[-1]
         assert gateway.post("there is room again").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("path", "sign", "last"),
+    [
+        ("/messages", "event: ping", "message_stop"),
+        ("/responses", "event: response.in_progress", "completed"),
+    ],
+)
+def test_a_silence_carries_events_that_the_protocols_clients_count(
+    user, scripted, tmp_path, path, sign, last
+):
+    scripted.configure(settings(keepAliveMs=20))
+    prompt = script(["wait", str(tmp_path / "go")], "at last")
+    body = Gateway.body(prompt, input=prompt, stream=True)
+    with Gateway(user) as gateway, gateway.http.stream("POST", path, json=body) as response:
+        names = (line for line in response.iter_lines() if line.startswith("event:"))
+        assert [next(names) for _ in range(3)][1:] == [sign] * 2
+        (tmp_path / "go").touch()
+        assert list(names)[-1].endswith(last)
+
+
+def test_half_a_body_holds_its_place_only_until_the_deadline(user, scripted):
+    scripted.configure(settings(bodyTimeoutMs=200, maxRequests=1))
+    with Gateway(user) as gateway, socket.create_connection(("127.0.0.1", gateway.port), 20) as stalled:
+        head = f"Host: localhost\r\nAuthorization: Bearer {gateway.key}\r\nContent-Length: 99"
+        stalled.sendall(f"POST /v1/messages HTTP/1.1\r\n{head}\r\n\r\n{{".encode())
+        with stalled.makefile() as reply:
+            assert reply.read().startswith("HTTP/1.1 408")
+        assert gateway.post("hi").status_code == 200
+
+
+def test_the_start_readies_the_default_model_and_states_the_providers_rule(user, scripted):
+    scripted.configure(
+        {"id": "default-model", "config": {"model": "org/large"}}, rule="Agents are not permitted."
+    )
+    with Gateway(user) as gateway:
+        assert [event["model"] for event in scripted.events("prepare")] == ["org/large"]
+        eventually(lambda: "Agents are not permitted." in gateway.log)
+
+
+@pytest.mark.anyio
+async def test_a_private_gateway_takes_its_key_says_nothing_and_leaves_nothing(
+    user, scripted, monkeypatch, caplog
+):
+    monkeypatch.syspath_prepend(user.env["PYTHONPATH"])
+    caplog.set_level("INFO", "harness")
+    async with open_host() as host, httpx2.AsyncClient(trust_env=False) as http:
+        async with private_gateway(host, "k") as origin:
+            url, body = f"{origin}/v1/messages", Gateway.body("hi")
+            replies = [await http.post(url, json=body, headers={"x-api-key": key}) for key in ("k", "other")]
+        assert [reply.status_code for reply in replies] == [200, 401]
+        with pytest.raises(httpx2.ConnectError):
+            await http.post(url)
+    assert not caplog.records
 
 
 def test_a_failed_request_is_freed_without_waiting_for_the_collector(user, scripted):

@@ -101,11 +101,30 @@ def test_calls_split_over_deltas_come_out_as_they_do_whole(gateway):
         assert (choice.message.content, choice.finish_reason) == ("Looking.", "tool_calls")
 
 
+def test_reasoning_goes_out_and_comes_back_with_its_data(gateway, route):
+    prompt = script(["think", "Hm, "], ["think", "so.", "sig"], "Looking.", ["call", 2, "f", "{}"])
+    with gateway.client.chat.completions.stream(**gateway.body(prompt)) as stream:
+        streamed = stream.get_final_completion()
+    for completion in (streamed, gateway.create(prompt)):
+        message = completion.choices[0].message
+        assert (message.reasoning_content, message.reasoning_details[0]["id"]) == ("Hm, so.", "call_2")
+        gateway.create([{"role": "user", "content": "hi"}, message])
+        thought, text, _ = route.requests[-1]["messages"][1]["content"]
+        assert (thought, text) == ({"text": "Hm, so.", "data": "sig"}, {"text": "Looking."})
+
+
+@pytest.mark.parametrize("agent", ["opencode/1.19.5 ai-sdk/provider-utils/4", "OpenAI/JS 6.26.0"])
+def test_a_client_that_ignores_the_retry_header_is_stopped_by_the_status(gateway, agent):
+    codes = ["QUOTA", "NOT_INSTALLED", "RATE_LIMIT", "SERVER"]
+    statuses = [gateway.post(script(["fail", code]), {"user-agent": agent}).status_code for code in codes]
+    assert statuses == [402, 400, 429, 502]
+
+
 def test_the_route_gets_every_parameter_that_it_can_honour(gateway, route):
     gateway.create(
         [{"role": "developer", "content": "Be brief."}, {"role": "user", "content": "hi"}],
         model="org/large",
-        reasoning_effort="low",
+        reasoning_effort="minimal",
         temperature=0,
         max_completion_tokens=9,
         response_format={"type": "json_object"},
@@ -116,6 +135,8 @@ def test_the_route_gets_every_parameter_that_it_can_honour(gateway, route):
         "system": "Be brief.",
         "model": "org/large",
         "effort": "low",
+        "caller": "gateway:openai",
+        "streamed": False,
         "temperature": 0,
         "max_tokens": 9,
         "schema": {"type": "object"},
@@ -259,10 +280,12 @@ def test_a_wrong_path_method_or_body_gets_an_error_in_openais_shape(gateway):
         gateway.http.post("/embeddings"),
         gateway.http.get("/chat/completions"),
         gateway.http.post("/chat/completions", content=b"{"),
+        gateway.http.post("/chat/completions", content=b"{}", headers={"content-encoding": "zstd"}),
     ]
     assert [(answer.status_code, answer.json()["error"]["code"]) for answer in answers] == [
         (404, "unknown_url"),
         (405, "method_not_allowed"),
         (400, "invalid_json"),
+        (415, "unsupported_encoding"),
     ]
     assert "/v1/chat/completions" in answers[0].json()["error"]["message"]

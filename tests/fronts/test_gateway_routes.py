@@ -1,8 +1,9 @@
-"""OpenAI's own client against both real routes: Antigravity on the simulator, and llm-openai on loopback."""
+"""The official SDKs against both real routes: Antigravity on the simulator, and llm-openai on loopback."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import anthropic
 import openai
 import pydantic
 import pytest
@@ -23,6 +24,7 @@ class Antigravity:
     """Each method readies the model's next turn, and returns the text to ask it with."""
 
     model = GEMINI
+    short = "gemini-3.8-flash-high"
 
     def say(self, text):
         return inline(text)
@@ -39,6 +41,7 @@ class Antigravity:
 
 class Upstream:
     model = "openai/org/large"
+    short = "tiny"
 
     def __init__(self, server):
         self.server = server
@@ -137,6 +140,67 @@ def test_typed_errors(gateway, route, stream):
     with pytest.raises(openai.RateLimitError) as raised:
         gateway.create(route.fail(429), model=route.model, stream=stream)
     assert raised.value.response.headers["retry-after"] == "2"
+
+
+def test_anthropics_sdk_runs_a_tool_loop_parses_a_schema_and_types_an_error(gateway, route):
+    @anthropic.beta_tool
+    def weather(city: str) -> str:
+        """Tell the weather."""
+        cities.append(city)
+        return route.say("Sunny there.")
+
+    def asking(prompt):
+        return gateway.body(prompt, model=route.model, max_tokens=500)
+
+    cities, client = [], gateway.anthropic
+    runner = client.beta.messages.tool_runner(
+        **asking(route.call("weather", {"city": "北京"})), tools=[weather], stream=True
+    )
+    final = runner.until_done()
+    assert (cities, final.content[-1].text.strip(), final.model) == (["北京"], "Sunny there.", route.model)
+    assert final.usage.input_tokens > 0 < final.usage.output_tokens
+    parsed = client.messages.parse(**asking(route.structured({"city": "Zürich"})), output_format=Place)
+    assert parsed.parsed_output == Place(city="Zürich")
+    with pytest.raises(anthropic.RateLimitError):
+        client.messages.create(**asking(route.fail(429)))
+
+
+def test_openais_sdk_goes_on_from_a_previous_response_and_parses_a_schema(gateway, route):
+    responses = gateway.client.responses
+    asked = {"model": route.model, "tools": [openai.pydantic_function_tool(Place, name="weather")]}
+    with responses.stream(input=route.call("weather", {"city": "北京"}), **asked) as stream:
+        first = stream.get_final_response()
+    [call] = [item for item in first.output if item.type == "function_call"]
+    assert call.parsed_arguments == Place(city="北京")
+    result = {"type": "function_call_output", "call_id": call.call_id, "output": route.say("Sunny there.")}
+    second = responses.parse(input=[result], previous_response_id=first.id, **asked)
+    assert (second.output_text.strip(), second.model) == ("Sunny there.", route.model)
+    parsed = responses.parse(model=route.model, input=route.structured({"city": "Zürich"}), text_format=Place)
+    assert parsed.output_parsed == Place(city="Zürich")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_openai_agents_runs_with_its_defaults(gateway, route, streamed):
+    import agents
+
+    @agents.function_tool
+    def weather(city: str) -> str:
+        """Tell the weather."""
+        return route.structured({"city": city.upper()})
+
+    agents.set_tracing_disabled(True)
+    # The library would take the part before a slash for one of its own providers.
+    agent = agents.Agent("Guide", model=route.short, tools=[weather], output_type=Place)
+    prompt = route.call("weather", {"city": "Oslo"})
+    async with openai.AsyncOpenAI(base_url=gateway.url, api_key=gateway.key) as client:
+        agents.set_default_openai_client(client, use_for_tracing=False)
+        if streamed:
+            result = agents.Runner.run_streamed(agent, prompt)
+            assert [event async for event in result.stream_events()]
+        else:
+            result = await agents.Runner.run(agent, prompt)
+    assert result.final_output == Place(city="OSLO")
 
 
 def test_a_follow_up_sends_agy_only_what_is_new(gateway, agy):

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import itertools
 import json
 import os
 import shutil
@@ -17,6 +18,7 @@ SCHEMA = {
         "greeting": {"type": "string", "default": "hello"},
         "audience": {"type": "string", "default": "world"},
         "journal": {"type": "string", "default": ""},
+        "rule": {"type": "string", "default": ""},
         "catalogFails": {"type": "boolean", "default": False},
     },
 }
@@ -27,7 +29,7 @@ MODELS = [
 
 
 def script(*steps):
-    """A message for this route. Each step is text to say, or `[name, *arguments]`: see `Route.stream`."""
+    """A message for this route. A step is text to say, or `[name, *arguments]`: see `_chunks` and `act`."""
     return f"script {json.dumps(steps)}"
 
 
@@ -53,6 +55,8 @@ class Scripted:
         """Make this the only route, with these settings and any further patches."""
         row = {"id": "llm-scripted", "name": "scripted", "config": {"journal": str(self._journal), **config}}
         off = [{"id": name, "disabled": True} for name in ("llm-antigravity", "tools-antigravity")]
+        # A scripted spent quota is meant for one call.
+        off.append({"id": "spent-quota", "config": {"remember": False}})
         self._user.write("cordis.patch.yml", json.dumps([*off, {"insert": [row]}, *patches]))
 
     def events(self, kind):
@@ -83,29 +87,29 @@ class Route(harness.Route):
             raise harness.RouteError(harness.ErrorCode.TRANSPORT, "the catalog is out of reach")
         return MODELS
 
+    async def usage_rule(self):
+        return self.config["rule"]
+
+    def prepare(self, request):
+        if self.config["journal"]:
+            self.note("prepare", model=request.model)
+
     async def stream(self, request):
         if self.config["journal"]:
             self.note("request", **dataclasses.asdict(request))
         scripts = [m.text.removeprefix("script ") for m in request.messages if m.text.startswith("script ")]
+        steps = json.loads(scripts[-1]) if scripts else ["{greeting} {audience}".format(**self.config)]
         blocks, kind = harness.BlockWriter(), "stop"
         try:
-            for step in (
-                json.loads(scripts[-1]) if scripts else ["{greeting} {audience}".format(**self.config)]
-            ):
-                match step:
-                    case str():
-                        for chunk in blocks.text(step):
-                            yield chunk
-                    case ["call", index, name, *pieces]:
-                        for chunk in (*blocks.close(), *_call(index, name, pieces)):
-                            yield chunk
-                        kind = "tool-calls"
-                    case ["usage", *counts]:
-                        yield harness.Usage(*counts)
-                    case ["finish", kind]:
-                        break
-                    case _:
-                        await self.act(step)
+            for step in steps:
+                if step[:1] == ["finish"]:
+                    kind = step[1]
+                    break
+                if step[:1] in (["call"], ["interleave"]):
+                    kind = "tool-calls"
+                for chunk in _chunks(step, blocks):
+                    yield chunk
+                await self.act(step)
         except asyncio.CancelledError:
             self.note("cancelled")
             raise
@@ -127,6 +131,24 @@ class Route(harness.Route):
             case ["die"]:
                 await asyncio.sleep(0.1)  # so that what was said is on its way
                 os._exit(9)
+
+
+def _chunks(step, blocks):
+    match step:
+        case str():
+            return blocks.text(step)
+        case ["think", *text_and_data]:
+            return blocks.reasoning(*text_and_data)
+        case ["call", index, name, *pieces]:
+            return [*blocks.close(), *_call(index, name, pieces)]
+        case ["interleave", *calls]:
+            turns = itertools.zip_longest(*(_call(index, name, pieces) for index, name, *pieces in calls))
+            return [*blocks.close(), *filter(None, itertools.chain(*turns))]
+        case ["whole", index, text]:
+            return [*blocks.close(), harness.BlockEnd(index, harness.Text(text))]
+        case ["usage", *counts]:
+            return [harness.Usage(*counts)]
+    return []
 
 
 def _call(index, name, pieces):

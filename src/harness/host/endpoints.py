@@ -77,8 +77,8 @@ class EndpointCall:
     notes: tuple[Note, ...] = ()
 
 
-def _default_error(error: HttpError, user_agent: str) -> tuple[int, object]:
-    return error.status, error.body
+def _openai_error(error: HttpError) -> object:
+    return error.body
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +90,8 @@ class Endpoint:
     #: Returns an `EndpointCall`, or a dict to send as JSON with no call of a model. It may be async, and
     #: refuses a request by raising `HttpError` or `RouteError`.
     read: Callable[[HttpRequest], EndpointCall | dict[str, Any] | Awaitable[EndpointCall | dict[str, Any]]]
-    #: `write_error(error, user_agent)` gives the status and the JSON of a failure. OpenAI's by default.
-    write_error: Callable[[HttpError, str], tuple[int, object]] = _default_error
+    #: Gives the JSON of a failure, by default in OpenAI's shape. The gateway sets the status and headers.
+    write_error: Callable[[HttpError], object] = _openai_error
     #: `POST`, which has a JSON object as its body, `GET` or `DELETE`.
     method: str = "POST"
 

@@ -39,7 +39,7 @@ class JsonObject:
         self._place = f"{place}." if place else ""
 
     @classmethod
-    def parse(cls, data: bytes | bytearray) -> "JsonObject":
+    def parse(cls, data: str | bytes | bytearray) -> "JsonObject":
         """Read a whole body."""
         try:
             return cls(json.loads(data, parse_constant=_no_constant))

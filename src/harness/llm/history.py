@@ -1,14 +1,19 @@
-"""What the fronts share in reading a client's history."""
+"""What the front ends share in reading a client's history."""
 
 from collections.abc import Sequence
 
-from harness.llm.request import Message
+from harness.llm.request import Message, Text
 
 
 def split_system(messages: Sequence[Message]) -> tuple[str, tuple[Message, ...]]:
-    """The system prompt that a history opens with, and the rest.
+    """The system prompt that a history opens with, and the rest. Each text block is a paragraph of it.
 
     A history of system messages alone stays as it is, so that the model has something to answer.
     """
-    start = next((index for index, message in enumerate(messages) if message.role != "system"), 0)
-    return "\n\n".join(message.text for message in messages[:start]), tuple(messages[start:])
+    paragraphs: list[str] = []
+    for index, message in enumerate(messages):
+        texts = [block.text for block in message.content if isinstance(block, Text)]
+        if message.role != "system" or len(texts) < len(message.content):
+            return "\n\n".join(paragraphs), tuple(messages[index:])
+        paragraphs += texts
+    return "", tuple(messages)

@@ -1,13 +1,14 @@
 """Carrying a call's chunks to its client, whole or as a stream, in any protocol."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from starlette.types import Send
 
 from harness import (
     Answer,
     BlockEnd,
+    BlockStart,
     Call,
     Chunk,
     EventWriter,
@@ -22,18 +23,18 @@ from harness import (
 )
 
 _Part = TextDelta | ReasoningDelta | ToolCallDelta | BlockEnd
-_KEPT = (BlockEnd, Usage, Finish)
 
 
 async def gather(call: Call) -> Answer:
     """The whole answer. Raises `HttpError` if the call fails."""
-    chunks = await call.take()
+    answer = _OrderedAnswer()
+    answer.add(await call.take())
     while not call.finish:
-        chunks += await call.take()
+        answer.add(await call.take())
     if call.finish.error:
         # Raising the call's own error would tie it to these frames, and keep the request until a collection.
         raise HttpError.of(call.finish.error)
-    return Answer.of(chunks)
+    return answer.whole()
 
 
 class Pump:
@@ -43,16 +44,13 @@ class Pump:
         self.begun = False
         self._writer = writer
         self._send = send
-        self._blocks = _OneBlockAtATime()
-        #: What `Answer.of` needs.
-        self._kept: list[Chunk] = []
 
     async def run(self, call: Call, model: Callable[[], str], keep_alive_seconds: float) -> None:
         """Raises `HttpError` if the call fails. Once `begun`, the caller reports that through `fail`."""
-        writer = self._writer
+        writer, answer = self._writer, _OrderedAnswer()
         due = time.monotonic() + keep_alive_seconds
         while True:
-            parts = list(self._parts(await call.take(due - time.monotonic())))
+            parts = answer.add(await call.take(due - time.monotonic()))
             finish = call.finish
             if finish and finish.error and not parts:
                 raise HttpError.of(finish.error)
@@ -60,7 +58,7 @@ class Pump:
                 continue
             text = ("" if self.begun else writer.start(model())) + "".join(map(writer.write, parts))
             if finish and not finish.error:
-                return await self._write(text + writer.finish(Answer.of(self._kept), model()), last=True)
+                return await self._write(text + writer.finish(answer.whole(), model()), last=True)
             if not parts or (not text and time.monotonic() >= due):
                 text += writer.keep_alive()
             await self._write(text, last=False)
@@ -73,13 +71,6 @@ class Pump:
         """End a stream that has begun."""
         await self._write(self._writer.fail(error), last=True)
 
-    def _parts(self, chunks: list[Chunk]) -> Iterator[_Part]:
-        for chunk in chunks:
-            if isinstance(chunk, _KEPT):
-                self._kept.append(chunk)
-            if isinstance(chunk, _Part):
-                yield from self._blocks.add(chunk)
-
     async def _write(self, text: str, *, last: bool) -> None:
         body = text.encode()
         if not self.begun:
@@ -90,27 +81,47 @@ class Pump:
         await self._send({"type": "http.response.body", "body": body, "more_body": not last})
 
 
-class _OneBlockAtATime:
-    """Holds back blocks that a route interleaves with an open one, as it may with parallel tool calls."""
+class _OrderedAnswer:
+    """Puts an answer's blocks one after the other. A route may interleave them, as with parallel calls."""
 
     def __init__(self) -> None:
         self._open: int | None = None
         self._waiting: dict[int, list[_Part]] = {}
+        self._ended: list[BlockEnd] = []
+        self._closing: list[Usage | Finish] = []
 
-    def add(self, part: _Part) -> list[_Part]:
+    def add(self, chunks: list[Chunk]) -> list[_Part]:
         """The parts that can go out now."""
-        if part.index == self._open and not isinstance(part, BlockEnd):
-            return [part]
         ready: list[_Part] = []
-        if part.index == self._open:
-            ready, self._open = [part], None
-        else:
-            held = self._waiting.setdefault(part.index, [])
-            held += [*_as_delta(part), part] if isinstance(part, BlockEnd) and not held else [part]
-        while self._open is None and self._waiting:
-            index = next(iter(self._waiting))
+        for chunk in chunks:
+            if not isinstance(chunk, _Part):
+                self._closing += [] if isinstance(chunk, BlockStart) else [chunk]
+            elif chunk.index == self._open and not isinstance(chunk, BlockEnd):
+                ready.append(chunk)
+            else:
+                self._hold(chunk)
+                ready += self._release()
+        return ready
+
+    def whole(self) -> Answer:
+        """The answer, once its `Finish` has been added."""
+        return Answer.of([*self._ended, *self._closing])
+
+    def _hold(self, part: _Part) -> None:
+        held = self._waiting.setdefault(part.index, [])
+        if isinstance(part, BlockEnd) and not held and part.index != self._open:
+            held += _as_delta(part)
+        held.append(part)
+
+    def _release(self) -> list[_Part]:
+        ready: list[_Part] = []
+        while self._waiting and (self._open is None or self._open in self._waiting):
+            index = next(iter(self._waiting)) if self._open is None else self._open
             ready += self._waiting.pop(index)
-            self._open = None if isinstance(ready[-1], BlockEnd) else index
+            self._open = index
+            if isinstance(end := ready[-1], BlockEnd):
+                self._ended.append(end)
+                self._open = None
         return ready
 
 

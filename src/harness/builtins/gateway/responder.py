@@ -31,6 +31,7 @@ from harness import (
     RouteError,
     describe,
 )
+from harness.builtins.gateway.clients import caller_of, fit_error
 from harness.builtins.gateway.pump import Pump, gather
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class Responder:
         self._row_id = row_id
         self._log_level = log_level
         self._user_agent = http.headers.get("user-agent", "")
+        self._called = False
         self._pump: Pump | None = None
         #: The name that was asked for, until a route has the call.
         self._model = ""
@@ -70,13 +72,11 @@ class Responder:
             return await self._send_json(200, asked)
         if not isinstance(asked, EndpointCall):
             raise TypeError(f"`read` returned a {type(asked).__name__}, not an EndpointCall or a dict")
-        self._model = asked.request.model
-        caller = asked.request.caller or _caller(self._user_agent)
-        stream = self._host.stream(
-            replace(asked.request, caller=caller, nearest_effort=True), answer=self._ask
-        )
+        self._called, self._model = True, asked.request.model
+        caller = asked.request.caller or caller_of(self._user_agent)
+        asking = replace(asked.request, caller=caller, nearest_effort=True, streamed=bool(asked.events))
         started = time.monotonic()
-        async with aclosing(Call(stream)) as call:
+        async with aclosing(Call(self._host.stream(asking, answer=self._ask))) as call:
             calls.add(call)
             # Once the body has been read, the only message left is the disconnect.
             gone = asyncio.ensure_future(self._http.receive())
@@ -95,15 +95,15 @@ class Responder:
     async def fail(self, cause: Exception) -> None:
         """Tell the client of a failure: with a status, or within a stream that has begun."""
         error = self._as_http_error(cause)
+        if self._called:
+            error = fit_error(error, self._user_agent)
         streaming = self._pump if self._pump and self._pump.begun else None
-        headers = {**_headers_of(error), **self.error_headers}
         try:
             if streaming:
                 await streaming.fail(error)
-            elif self._endpoint:
-                await self._send_json(*self._endpoint.write_error(error, self._user_agent), headers)
             else:
-                await self._send_json(error.status, error.body, headers)
+                body = self._endpoint.write_error(error) if self._endpoint else error.body
+                await self._send_json(error.status, body, {**_headers_of(error), **self.error_headers})
         except Exception as second:
             error = self._as_http_error(second)
             if not streaming:  # A stream is left unfinished, so that its connection breaks.
@@ -142,12 +142,6 @@ class Responder:
         # A client chose some of these words, and must not write lines or escape codes into the log.
         line = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", f"{line} ({remarks})" if remarks else line)
         log.log(self._log_level, "%s", line)
-
-
-def _caller(user_agent: str) -> str:
-    """`gateway:` and the first word of the user agent, as in `gateway:claude` for `claude-cli/2.1`."""
-    word = re.match(r"[a-z0-9]{1,32}", user_agent.lower())
-    return f"gateway:{word[0]}" if word else "gateway"
 
 
 def _headers_of(error: HttpError) -> dict[str, str]:

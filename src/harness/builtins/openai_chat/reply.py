@@ -1,7 +1,6 @@
 """An answer as a Chat Completion, whole or as server-sent events. No I/O."""
 
 import os
-import re
 import time
 from typing import Any
 
@@ -18,8 +17,6 @@ from harness import (
 )
 
 _REASONS = {"stop": "stop", "tool-calls": "tool_calls", "max-tokens": "length"}
-#: opencode, and pi through OpenAI's JavaScript SDK, repeat every 429 and 5xx whatever the headers say.
-_IGNORES_RETRY_HEADER = re.compile(r"opencode|ai-sdk/|OpenAI/JS")
 
 
 def completion_json(answer: Answer, model: str) -> dict[str, Any]:
@@ -33,21 +30,10 @@ def completion_json(answer: Answer, model: str) -> dict[str, Any]:
     return {**_heading("chat.completion", model), "choices": [choice], "usage": _usage_json(answer.usage)}
 
 
-def write_error(error: HttpError, user_agent: str) -> tuple[int, object]:
-    """A failure, with a status that stops the client where trying again cannot help."""
-    status, body = error.status, error.body
-    if not error.retryable and (status == 429 or status >= 500) and _IGNORES_RETRY_HEADER.search(user_agent):
-        status = 402 if status == 429 else 400
-        # pi also repeats a call whose message quotes such a status.
-        body["error"]["message"] = re.sub(r"\b(?:(4)29|(5)0[0234])\b", r"\1\2xx", error.message)
-    return status, body
-
-
 class ChatEvents(EventWriter):
     """One streamed completion."""
 
-    def __init__(self, user_agent: str, *, include_usage: bool) -> None:
-        self._user_agent = user_agent
+    def __init__(self, *, include_usage: bool) -> None:
         self._include_usage = include_usage
         self._heading = _heading("chat.completion.chunk", "") | ({"usage": None} if include_usage else {})
         #: OpenAI numbers the tool calls alone, where a route numbers all blocks.
@@ -75,7 +61,7 @@ class ChatEvents(EventWriter):
 
     def fail(self, error: HttpError) -> str:
         # With neither a finish reason nor [DONE], no client can take this for a whole answer.
-        return self.event(write_error(error, self._user_agent)[1])
+        return self.event(error.body)
 
     def _call_delta(self, delta: ToolCallDelta) -> dict[str, Any]:
         # Clients join every string of a call's deltas, so its id and name are sent once.
