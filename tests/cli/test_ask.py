@@ -1,3 +1,4 @@
+import base64
 import json
 import signal
 import subprocess
@@ -5,6 +6,7 @@ import subprocess
 import pytest
 
 from support.agy import inline
+from support.puppet_routes import Puppets
 from support.user import BIN, eventually
 
 
@@ -135,3 +137,50 @@ def test_an_open_stdin_is_named_as_the_cause_of_the_wait(user):
 def test_without_agy_every_command_says_how_to_install_it(user, command):
     done = user.run(*command, status=1, env={"PATH": str(BIN)})
     assert "antigravity.google" in done.stdout + done.stderr
+
+
+@pytest.fixture
+def puppets(user, monkeypatch):
+    return Puppets(user, monkeypatch)
+
+
+def test_images_and_pdfs_are_known_by_their_bytes_and_keep_their_place(user, puppets):
+    files = {
+        "photo.txt": ("image/png", b"\x89PNG\r\n\x1a\n\x00\xff"),
+        "a.JPG": ("image/jpeg", b"\xff\xd8\xff\xe0"),
+        "b": ("image/webp", b"RIFF\n\x00\x00\x00WEBPVP8"),
+        "c.pdf": ("application/pdf", b"%PDF-1.7\nonly ASCII"),
+    }
+    for name, (_, data) in files.items():
+        (user.cwd / name).write_bytes(data)
+    (user.cwd / "notes.png").write_text("text")
+    user.run("ask", *(f"-f{user.cwd / name}" for name in files), "-f", "notes.png", "what?")
+    *attachments, text = puppets.requests[0]["messages"][0]["content"]
+    assert {each["name"]: each["url"] for each in attachments} == {
+        name: f"data:{kind};base64,{base64.b64encode(data).decode()}" for name, (kind, data) in files.items()
+    }
+    assert text == {"text": 'File "notes.png":\n```\ntext\n```\n\nwhat?'}
+
+
+def test_the_options_reach_the_route(user, puppets):
+    user.run("ask", "-s", "Be brief.", "--temperature", "0", "--effort", "low", "hi")
+    request = puppets.requests[0]
+    assert [request[key] for key in ("system", "temperature", "effort", "caller")] == [
+        "Be brief.",
+        0,
+        "low",
+        "ask",
+    ]
+    assert "from 0 to 2" in user.run("ask", "--temperature", "nan", "hi", status=2).stderr
+
+
+def test_reasoning_notices_and_a_plugins_print_stay_out_of_the_text(user, puppets):
+    steps = [["think", "hmm"], "a", ["print", "noise"], ["think", " more"], "b"]
+    puppets.set("one", steps=steps, notes=[["notice", "Mind this."], ["cold", "not this"]])
+    done = user.run("ask", "hi")
+    assert (done.stdout, done.stderr) == ("ab\n", "noise\nMind this.\n")
+    answer = json.loads(user.run("ask", "--format", "json", "hi").stdout)
+    assert (answer["text"], answer["reasoning"]) == ("ab", "hmm more")
+    chunks = [*map(json.loads, user.run("ask", "--format", "ndjson", "hi").stdout.splitlines())]
+    assert [chunk["text"] for chunk in chunks if chunk["type"] == "reasoning-delta"] == ["hmm", " more"]
+    assert (chunks[-1]["type"], chunks[-1]["route"]) == ("finish", "one")

@@ -2,6 +2,7 @@ import pexpect
 import pytest
 
 from support.agy import inline
+from support.puppet_routes import Puppets
 from support.user import BIN, eventually
 
 
@@ -18,6 +19,11 @@ def terminal(user):
     yield spawn
     for child in children:
         child.close(force=True)
+
+
+@pytest.fixture
+def puppets(user, monkeypatch):
+    return Puppets(user, monkeypatch)
 
 
 def await_prompt(chat):
@@ -84,3 +90,90 @@ def test_no_color_is_honoured(user, terminal):
     user.agy.when("show", "`code`")
     assert "36" in terminal("ask", "show").read()
     assert "36" not in terminal("ask", "show", NO_COLOR="1").read()
+
+
+def texts(request):
+    return ["".join(block.get("text", "") for block in each["content"]) for each in request["messages"]]
+
+
+def test_what_is_no_command_or_no_model_is_refused_and_changes_nothing(user):
+    lines = ["/save x.md", "/Model", "/new now", "/model nosuch", "/model nosuch-high", "/model gone/x"]
+    lines += ["/effort hihg", "/file nothing", "/retry"]
+    done = user.run("chat", stdin="\n".join([*lines, "//tmp is full"]), status=1)
+    assert done.stderr.count("error: ") == len(lines)
+    assert "ready" not in done.stderr
+    (message,) = user.agy.messages
+    assert (done.stdout, "/tmp is full" in message["text"], "//tmp" in message["text"]) == (
+        "OK\n",
+        True,
+        False,
+    )
+
+
+def test_a_model_is_taken_by_its_label_or_without_its_level(user):
+    lines = "/model Gemini 3.1 Pro (High)\n/model gemini-3.1-pro\n/effort low\n/effort medium\n"
+    done = user.run("chat", stdin=lines, status=1)
+    assert done.stderr.count("Using antigravity-local/") == 2
+    assert (
+        "The effort is low.\nerror: gemini-3.1-pro has no effort medium. It takes: low, high." in done.stderr
+    )
+
+
+def test_model_finds_aliases_and_the_models_of_any_route(user, puppets):
+    puppets.mount("one", "two", aliases={"models": {"smart": ["one/x", "two/big"]}})
+    puppets.set("two", models={"big": {}}, known=False)
+    done = user.run("chat", stdin="/model big\nhi\n/model smart\nhi\nhi\n/model\n")
+    assert done.stdout.split()[:4] == ["two:big", "one:x", "one:x", "smart"]
+    assert done.stderr.count("Answered by one/x.") == 1
+
+
+def test_commands_shape_the_next_request(user, puppets):
+    (user.cwd / "my notes.md").write_text("note")
+    lines = [
+        "/system Be brief.",
+        "/effort high",
+        "/file 'my notes.md'",
+        "one",
+        "/system -",
+        "/effort -",
+        "two",
+    ]
+    user.run("chat", stdin="\n".join(lines))
+    first, second = puppets.requests
+    assert (first["system"], first["effort"], first["caller"]) == ("Be brief.", "high", "chat")
+    assert (second["system"], second["effort"]) == ("", "")
+    assert texts(second) == ['File "my notes.md":\n```\nnote\n```\n\none', "one:", "two"]
+
+
+def test_retry_replaces_the_last_answer_or_sends_a_failed_message_again(user, puppets):
+    puppets.set("two", steps=[["fail", "AUTH"]])
+    user.run("chat", stdin="a\n/retry\n/model two\nb\n/model one\n/retry\nc\n", status=1)
+    retried = ["a", "one:", "b"]
+    assert [*map(texts, puppets.requests)] == [["a"], ["a"], retried, retried, [*retried, "one:", "c"]]
+
+
+def test_reasoning_is_shown_apart_and_goes_back_to_the_route(user, puppets, terminal):
+    puppets.set("one", steps=[["think", "I wonder\x1b]0;", "signature"], "The answer"])
+    screen = terminal("ask", "hi").read()
+    assert screen.index("\x1b[2mI wonder]0;") < screen.index("The answer")
+    user.run("chat", "-c", stdin="more\nand more\n")
+    answers = puppets.requests[-1]["messages"][1::2]
+    assert [answer["content"][0] for answer in answers] == [
+        {"text": "I wonder\x1b]0;", "data": "signature"}
+    ] * 2
+
+
+def test_a_plugins_print_does_not_reach_a_terminal_that_has_only_stdout(user, puppets):
+    puppets.set("one", steps=["first ", ["print", "noise"], "second"])
+    env = user.env | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    with pexpect.spawn("sh", ["-c", "harness chat --no-save 2>errors"], env=env, encoding="utf-8") as chat:
+        await_prompt(chat)
+        chat.send("hi\r")
+        chat.expect("first second")
+        screen = chat.before
+        await_prompt(chat)
+        screen += chat.before
+        chat.sendeof()
+        screen += chat.read()
+    assert ("noise" in screen, "noise" in (user.cwd / "errors").read_text()) == (False, True)
+    assert not (user.config / "state" / "chat-history").exists()

@@ -65,8 +65,6 @@ def register_checks(context: PluginContext) -> list[Check]:
         try:
             _ModelNames(context).default_route()
             members = context.host.expand("")
-        except _UnlistedError as error:
-            yield Finding("default", "warning", error.message)
         except RouteError as error:
             yield Finding("default", "error", error.message)
         else:

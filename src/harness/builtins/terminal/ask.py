@@ -48,7 +48,8 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
 
     async def ask(context: PluginContext) -> int:
         session = Session(context, args)
-        session.change(schema=schema, one_off=not session.saving and not session.request.messages)
+        one_off = not session.saving and not session.request.messages
+        session.change(schema=schema, one_off=one_off, streamed=args.format != "json")
         if args.format == "text":
             output: Any = AnswerDisplay(invocation.stdout, markdown=schema is None)
         else:
