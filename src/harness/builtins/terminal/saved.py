@@ -60,7 +60,7 @@ class SavedConversations:
 
     def __init__(self, context: PluginContext) -> None:
         self._folder = context.plugin_dir / "conversations" / context.host.profile.name
-        self._retention = context.config["retentionDays"] * _DAY
+        self._retention: int = context.config["retentionDays"] * _DAY
 
     def ids(self) -> list[str]:
         """Newest first."""
