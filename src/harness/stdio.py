@@ -6,6 +6,7 @@ import select
 import sys
 import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TextIO
@@ -56,5 +57,14 @@ class Wire:
         is_short = sys.platform != "win32" and len(data) <= select.PIPE_BUF
         if is_short and select.select([], [self.outgoing], [], 0)[1]:
             self.write(data)
-        else:
-            await asyncio.to_thread(self.write, data)
+            return
+        # Not the loop's executor: the process waits for those threads, and the reader may never read.
+        written: Future[None] = Future()
+        written.set_running_or_notify_cancel()
+
+        def write() -> None:
+            self.write(data)
+            written.set_result(None)
+
+        threading.Thread(target=write, name="stdout", daemon=True).start()
+        await asyncio.wrap_future(written)

@@ -11,6 +11,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 from mcp_types import PromptReference
 
+from harness.host.arguments import checked_arguments
 from support.agy import inline
 from support.mcp_client import PROTOCOLS, Server, text_of, write
 from support.user import eventually, shared_data
@@ -47,6 +48,7 @@ INITIALIZE = {
         "clientInfo": {"name": "t", "version": "1"},
     },
 }
+INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 
 
 def tools_of(server):
@@ -104,10 +106,14 @@ def test_schemas_and_hints_cover_those_recorded_from_the_npm_server(server):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ({}, "'prompt' is a required property"),
-        ({"prompt": "x", "timeout": "5"}, "timeout: '5' is not of type 'number'"),
-        ({"prompt": "x", "model": None}, "model: None is not of type 'string'"),
+        ({}, '"prompt" is a required property'),
+        ({"prompt": None}, 'prompt: null is not of type "string"'),
+        ({"prompt": "x", "timeout": "5"}, 'timeout: "5" is not of type "number"'),
         ({"prompt": "x", "mode": "x" * 100_000}, "is not one of"),
+        (
+            {"prompt": "x", "working_dir": "/", "dry_run": True},
+            "`workingDir`?), `dry_run` (did you mean `dryRun`?)",
+        ),
     ],
 )
 def test_bad_arguments_are_a_short_error_that_names_them(server, arguments, complaint):
@@ -117,9 +123,45 @@ def test_bad_arguments_are_a_short_error_that_names_them(server, arguments, comp
     assert len(text) < 600
 
 
-def test_unknown_arguments_are_dropped_and_an_unknown_tool_is_a_protocol_error(server):
-    assert server.text("ping", colour="red") == "Pong!"
-    assert server.data("batch-antigravity", tasks=[{"task": "x"}], addDirs=5)["successful"] == 1
+def test_an_unknown_argument_is_refused_at_any_depth_before_anything_runs(server, agy):
+    assert "`colour`. Nothing was done. It takes: prompt." in server.error("ping", colour="red")
+    refusal = server.error("batch-antigravity", tasks=[{"task": "x"}, {"task": "y", "priorty": "low"}])
+    assert "(did you mean `priority`?) in tasks[1]" in refusal
+    assert not agy.received()
+
+
+def test_a_blank_optional_argument_is_absent(server):
+    blanks = {"mode": "", "model": None, "jsonSchema": {}, "addDirs": [], "sessionId": " ", "timeout": None}
+    plain = server.text("ask-antigravity", prompt="x", dryRun=True)
+    assert server.text("ask-antigravity", prompt="x", dryRun=True, **blanks) == plain
+    assert server.data("batch-antigravity", tasks=[{"task": "x", "priority": ""}])["successful"] == 1
+
+
+@pytest.mark.parametrize(
+    ("argument", "given", "read"),
+    [
+        ({"default": 5}, None, 5),
+        ({"default": 5}, 0, 0),
+        ({"default": True}, False, False),
+        ({"type": ["integer", "null"], "default": 5}, None, None),
+        ({"minLength": 0, "default": ","}, " ", " "),
+        ({"enum": ["", "a"], "default": "a"}, "", ""),
+        (
+            {"properties": {"a": {}}, "additionalProperties": True},
+            {"b": {"c": ""}, "d": None},
+            {"b": {"c": ""}, "d": None},
+        ),
+        ({"type": "object"}, {"b": None}, {"b": None}),
+    ],
+)
+def test_a_value_that_means_something_reaches_any_plugins_tool(argument, given, read):
+    assert checked_arguments({"properties": {"x": argument}}, {"x": given}) == {"x": read}
+
+
+def test_text_comes_back_whole_and_an_unknown_tool_or_prompt_is_a_protocol_error(server):
+    with pytest.raises(MCPError, match="Unknown prompt") as raised:
+        server.request("complete", PromptReference(type="ref/prompt", name="no"), {"name": "a", "value": ""})
+    assert raised.value.code == -32602
     assert server.text("ping", prompt="  回声\n") == "  回声\n"
     with pytest.raises(MCPError, match=r"Unknown tool: help.*Help"):
         server.request("call_tool", "help", {})
@@ -156,11 +198,11 @@ def test_completions_come_from_the_catalog_and_the_schemas(server, prompt, argum
 
 def test_progress_follows_the_stream(server, agy, project):
     progress = []
-    prompt = inline("first words", {"sleep": 0.3}, {"tool": "list_dir"}, {"sleep": 0.3}, " last")
+    prompt = inline("first words", {"sleep": 0.3}, {"tool": "search_web"}, {"sleep": 0.3}, " last")
     assert not server.begin("ask-antigravity", progress, prompt=prompt, workingDir=project).result().is_error
     assert [count for count, _ in progress] == list(range(len(progress)))
     assert any("first words" in message for _, message in progress)
-    assert any("list_dir" in message for _, message in progress)
+    assert any("search_web" in message for _, message in progress)
 
 
 def test_a_call_that_ends_at_once_sends_no_progress(server):
@@ -238,20 +280,87 @@ def test_stdout_holds_only_the_protocol_and_sigterm_ends_the_server_and_its_agy(
     call = {"name": "ask-antigravity", "arguments": {"prompt": secret + inline({"hang": True})}}
     lines = [
         INITIALIZE,
-        {"jsonrpc": "2.0", "method": "notifications/initialized"},
-        "not a message",
+        INITIALIZED,
         {"jsonrpc": "2.0", "id": 2, "method": "logging/setLevel", "params": {"level": "debug"}},
         {"jsonrpc": "2.0", "id": 3, "method": "tools/call", "params": call},
     ]
     with user.start("--verbose", "mcp", stdin=subprocess.PIPE) as process:
-        process.stdin.write("".join(f"{json.dumps(line)}\n" for line in lines))
-        process.stdin.flush()
+        send(process, *lines)
         eventually(lambda: user.agy.messages)
         process.send_signal(signal.SIGTERM)
         assert process.wait(10) == 128 + signal.SIGTERM
         out, err = process.stdout.read(), process.stderr.read()
     assert [json.loads(line)["id"] for line in out.splitlines()][:2] == [1, 2]
     assert secret not in err + json.dumps(user.agy.starts)
+
+
+def send(process, *messages):
+    lines = (message if isinstance(message, str) else json.dumps(message) for message in messages)
+    process.stdin.write("".join(f"{line}\n" for line in lines))
+    process.stdin.flush()
+
+
+def call_of(tool, **arguments):
+    return {
+        "jsonrpc": "2.0",
+        "id": 2,
+        "method": "tools/call",
+        "params": {"name": tool, "arguments": arguments},
+    }
+
+
+def test_a_malformed_line_gets_its_error_and_half_an_emoji_an_answer(user):
+    refused = {
+        '{"jsonrpc": "2.0", "id": 3': (None, -32700),
+        "[" * 100_000: (None, -32700),
+        '"not a message"': (None, -32600),
+        "[]": (None, -32600),
+        '{"jsonrpc": "2.0", "id": 4}': (4, -32600),
+        '{"id": 5, "method": "ping"}': (5, -32600),
+        '{"jsonrpc": "2.0", "id": 6, "method": "ping", "params": 1}': (6, -32600),
+    }
+    with user.start("mcp", stdin=subprocess.PIPE) as process:
+        send(process, "\ufeff" + json.dumps(INITIALIZE), INITIALIZED, "")
+        assert "result" in json.loads(process.stdout.readline())
+        for line, expected in refused.items():
+            send(process, line)
+            reply = json.loads(process.stdout.readline())
+            assert (reply["id"], reply["error"]["code"]) == expected
+        send(process, call_of("ping", prompt="😀 \\ud83d cut \ud83d"))
+        assert (
+            json.loads(process.stdout.readline())["result"]["content"][0]["text"] == "😀 \\ud83d cut \ufffd"
+        )
+        process.stdin.close()
+
+
+@pytest.mark.parametrize("ending", ["end of input", "SIGTERM"])
+def test_a_client_that_leaves_a_large_answer_unread_takes_the_server_and_agy_with_it(user, ending):
+    with user.start("mcp", stdin=subprocess.PIPE) as process:
+        send(process, INITIALIZE, INITIALIZED, call_of("ask-antigravity", prompt=inline({"hang": True})))
+        process.stdout.readline()
+        eventually(lambda: user.agy.messages)
+        send(process, call_of("ping", prompt="x" * 2_000_000) | {"id": 3})
+        assert process.stdout.read(1)
+        send(process, "a line whose refusal cannot be written either")
+        process.terminate() if ending == "SIGTERM" else process.stdin.close()
+        try:
+            assert process.wait(30) == (128 + signal.SIGTERM if ending == "SIGTERM" else 0)
+        finally:
+            process.kill()
+    assert not user.agy.survivors()
+
+
+def test_a_server_whose_row_is_turned_off_refuses_instead_of_lifting_its_restrictions(user):
+    def refusal():
+        with pytest.raises(MCPError) as raised:
+            server.request("call_tool", "ping", {})
+        return str(raised.value)
+
+    user.write("cordis.patch.yml", "- {id: mcp-server, config: {disabledTools: [ping]}}")
+    with Server(user) as server:
+        assert "Unknown tool" in refusal()
+        user.write("cordis.patch.yml", "- {id: mcp-server, disabled: true}")
+        eventually(lambda: "mcp-server is off" in refusal())
 
 
 @pytest.mark.parametrize("mode", PROTOCOLS)

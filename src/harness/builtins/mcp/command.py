@@ -1,6 +1,7 @@
 """`harness mcp`: serve the plugins' tools on stdio."""
 
 import argparse
+import gc
 import sys
 
 from harness import Invocation, PluginContext, Wire, __version__
@@ -13,7 +14,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, invocation: Invocation) -> int:
     wire = Wire.claim(invocation.stdout)
 
+    # The SDK builds hundreds of models as it loads. Searching them for garbage costs a tenth of the start.
+    gc.disable()
     from harness.builtins.mcp.server import serve
+
+    gc.freeze()
+    gc.enable()
 
     # Tools read files in threads. A request then waits this long for the interpreter, at every step.
     sys.setswitchinterval(0.0005)

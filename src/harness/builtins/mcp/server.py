@@ -1,14 +1,12 @@
 """The plugins' tools and prompts in MCP's terms. The SDK speaks the protocol, in each of its versions."""
 
 import asyncio
-import json
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
 import anyio
 import mcp_types as types
-import pydantic_core
 from mcp.server.context import ServerRequestContext as Context
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.session import ServerSession
@@ -21,15 +19,12 @@ from mcp.server.subscriptions import (
 )
 from mcp.shared.exceptions import MCPError
 
-from harness import PluginContext
-from harness.builtins.mcp.calls import Call
-from harness.errors import HarnessError, describe
-from harness.host.tools import Prompt, Tool
-from harness.stdio import Wire, read_lines
+from harness import HarnessError, PluginContext, Prompt, Tool, Wire, describe
+from harness.builtins.mcp.calls import ToolRun
+from harness.builtins.mcp.transport import Transport, sendable
 
 log = logging.getLogger(__name__)
 Offer = TypeVar("Offer", Tool, Prompt)
-Json = TypeVar("Json")
 
 #: The protocol's limit on one completion result.
 _MOST_COMPLETIONS = 100
@@ -37,29 +32,34 @@ _MOST_COMPLETIONS = 100
 
 async def serve(row: PluginContext, name: str, version: str, wire: Wire) -> None:
     """Serve one client until it closes stdin."""
-    front = _Front(row)
+    handlers = _Handlers(row)
     server = Server(
         name,
         version=version,
-        on_list_tools=front.list_tools,
-        on_call_tool=front.call_tool,
-        on_list_prompts=front.list_prompts,
-        on_get_prompt=front.get_prompt,
-        on_completion=front.complete,
-        on_subscriptions_listen=ListenHandler(front.changes),
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+        on_list_prompts=handlers.list_prompts,
+        on_get_prompt=handlers.get_prompt,
+        on_completion=handlers.complete,
+        on_subscriptions_listen=ListenHandler(handlers.changes),
     )
     server.add_request_handler("logging/setLevel", types.SetLevelRequestParams, _accept_log_level)
-    server.add_notification_handler("notifications/initialized", types.NotificationParams, front.initialized)
+    server.add_notification_handler(
+        "notifications/initialized", types.NotificationParams, handlers.initialized
+    )
     options = server.create_initialization_options(
         NotificationOptions(prompts_changed=True, tools_changed=True)
     )
-    announcing = asyncio.create_task(front.announce_changes())
-    file = cast(Any, _TextFile(wire))
+    announcing = asyncio.create_task(handlers.announce_changes())
+    transport = Transport(wire)
+    receiving = asyncio.create_task(transport.receive())
+    file = cast(Any, transport)
     try:
         async with stdio_server(file, file) as (incoming, outgoing):
             await server.run(incoming, outgoing, options)
     finally:
         announcing.cancel()
+        receiving.cancel()
 
 
 async def _accept_log_level(context: Context, params: object) -> types.EmptyResult:
@@ -67,23 +67,9 @@ async def _accept_log_level(context: Context, params: object) -> types.EmptyResu
     return types.EmptyResult()
 
 
-class _TextFile:
-    """The wire as the SDK takes it. Its own reader cannot be cancelled, so it would outlast SIGTERM."""
+class _Handlers:
+    """Answers each kind of request from what the host offers now."""
 
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
-
-    def __aiter__(self) -> AsyncIterator[str]:
-        return (line.decode("utf-8", "replace") async for line in read_lines(self._wire.incoming))
-
-    async def write(self, text: str) -> None:
-        await self._wire.send(text.encode())
-
-    async def flush(self) -> None:
-        """Nothing is held back."""
-
-
-class _Front:
     def __init__(self, row: PluginContext) -> None:
         self._row = row
         self._host = row.host
@@ -110,24 +96,25 @@ class _Front:
 
     async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         async def send(count: int, news: str) -> None:
-            await context.session.report_progress(count, message=_sendable(news))
+            await context.session.report_progress(count, message=sendable(news))
 
         tool = self._find("tool", self._host.tools, params.name)
+        heartbeat = self._settings["heartbeatMs"] / 1000
         with self._host.using(tool):
-            call = Call(tool, params.arguments or {})
+            call = ToolRun(tool, params.arguments or {})
             try:
                 if context.meta and context.meta.get("progress_token") is not None:
-                    await call.relay_progress(send, self._settings["heartbeatMs"] / 1000)
+                    await call.relay_progress(send, heartbeat)
                 result = await asyncio.shield(call.task)
             finally:
                 if call.task.cancel():
                     with anyio.CancelScope(shield=True):
                         await asyncio.wait([call.task])
         answer = types.CallToolResult(
-            content=[types.TextContent(type="text", text=_sendable(result.text))], is_error=result.is_error
+            content=[types.TextContent(type="text", text=sendable(result.text))], is_error=result.is_error
         )
         if result.structured is not None:
-            answer.structured_content = _sendable(dict(result.structured))
+            answer.structured_content = sendable(dict(result.structured))
         return answer
 
     async def list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
@@ -143,7 +130,7 @@ class _Front:
                 each.name for each in prompt.arguments if each.required and each.name not in given
             ]:
                 raise HarnessError(f"the prompt {prompt.name} needs {', '.join(missing)}")
-            text = types.TextContent(type="text", text=_sendable(prompt.render(given)))
+            text = types.TextContent(type="text", text=sendable(prompt.render(given)))
         except HarnessError as error:
             raise MCPError(types.INVALID_PARAMS, describe(error)) from None
         return types.GetPromptResult(
@@ -151,10 +138,12 @@ class _Front:
         )
 
     async def complete(self, context: Context, params: types.CompleteRequestParams) -> types.CompleteResult:
-        prompt = self._enabled(self._host.prompts).get(getattr(params.ref, "name", ""))
+        if not isinstance(params.ref, types.PromptReference):
+            raise MCPError(types.INVALID_PARAMS, "This server has no resources.")
+        prompt = self._find("prompt", self._host.prompts, params.ref.name)
         typed = params.argument.value.casefold()
         values: list[str] = []
-        for argument in prompt.arguments if prompt else ():
+        for argument in prompt.arguments:
             if argument.name == params.argument.name and argument.choices:
                 try:
                     values = [each for each in await argument.choices() if each.casefold().startswith(typed)]
@@ -167,7 +156,11 @@ class _Front:
 
     @property
     def _settings(self) -> Mapping[str, Any]:
-        return self._row.current_config()
+        """Once the row is off, every request is refused: its restrictions are no longer known."""
+        try:
+            return self._row.current_config()
+        except HarnessError as error:
+            raise MCPError(types.INVALID_REQUEST, describe(error)) from None
 
     def _enabled(self, offers: Mapping[str, Offer]) -> dict[str, Offer]:
         disabled = self._settings["disabledTools"]
@@ -197,13 +190,3 @@ def _prompt(prompt: Prompt) -> types.Prompt:
         for each in prompt.arguments
     ]
     return types.Prompt(name=prompt.name, description=prompt.description, arguments=arguments)
-
-
-def _sendable(value: Json) -> Json:
-    """Half an emoji, or a file name that is not UTF-8, would end the SDK's writer and so the server."""
-    try:
-        pydantic_core.to_json(value)
-    except pydantic_core.PydanticSerializationError:
-        text = json.dumps(value, ensure_ascii=False)
-        return cast(Json, json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")))
-    return value
