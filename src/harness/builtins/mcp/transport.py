@@ -89,6 +89,6 @@ def _is_message(message: Any) -> bool:
 
 def sendable(value: Json) -> Json:
     """The value without half an emoji, or a file name that is not UTF-8: the SDK can carry neither."""
-    text = json.dumps(value, ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=False, default=str)
     whole = text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return value if whole == text else cast(Json, json.loads(whole))
