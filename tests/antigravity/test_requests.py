@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness import ErrorCode
+from harness import ErrorCode, Request
 from support.agy import inline
-from support.antigravity import asking, error_of, flags, hosting, until
+from support.antigravity import asking, error_of, flags, hosting, route_of, until
 
 pytestmark = pytest.mark.anyio
 
@@ -42,3 +42,65 @@ async def test_usage_counts_the_model_calls(user):
     async with hosting() as host:
         answers = [await host.ask(prompt) for prompt in ("hi", "some words\n" * 20_000)]
     assert [answer.usage.model_calls for answer in answers] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("model", "effort", "sent"),
+    [
+        ("gemini-3.8-flash-low", "high", None),
+        ("gemini-3.1-pro", "xhigh", ["high"]),
+        ("gemini-3.1-pro", "minimal", ["low"]),
+        ("claude-sonnet-4-6", "medium", None),
+    ],
+)
+@pytest.mark.parametrize("listed", [True, False])
+async def test_an_effort_that_the_model_lacks_becomes_its_nearest(user, caplog, model, effort, sent, listed):
+    request = asking("hi", model=model, effort=effort, nearest_effort=True)
+    async with hosting() as host:
+        if listed:
+            await route_of(host).models()
+        await host.ask(request)
+        first = len(user.agy.sessions)
+        await host.ask(request)
+    assert (flags(user.agy.sessions[-1]).get("effort"), len(user.agy.sessions)) == (sent, first + 1)
+    assert first == 1 or not listed
+    assert "effort" not in caplog.text
+
+
+async def test_an_effort_that_a_person_asked_for_stays_strict(user):
+    async with hosting() as host:
+        error = await error_of(host, asking("hi", model="claude-sonnet-4-6", effort="high"))
+    assert error.code == ErrorCode.INVALID_REQUEST
+
+
+async def test_a_prepared_process_serves_an_agents_call_with_a_schema(user):
+    schema = {"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]}
+    fields = {"model": "gemini-3.8-flash-high", "caller": "gateway", "nearest_effort": True}
+    async with hosting(long_lived=True) as host:
+        route_of(host).prepare(Request((), **fields))
+        await until(lambda: user.agy.events("init"))
+        prepared = [start["pid"] for start in user.agy.sessions]
+        answer = await host.ask(asking("a title", schema=schema, effort="high", **fields))
+        assert (answer.text, user.agy.messages[0]["pid"] in prepared) == ('{"title": "text"}', True)
+        user.agy.when("must be one JSON value", "A title, in words.")
+        answer = await host.ask(asking("a title", schema=schema, **fields))
+    assert (answer.text, answer.usage.model_calls) == ('{"title": "text"}', 2)
+
+
+async def test_googles_rule_comes_with_the_first_result_and_not_with_a_key(user):
+    async with hosting() as host:
+        answers = [await host.ask(asking("hi", caller="dsh")) for _ in range(2)]
+        rule, account = await route_of(host).usage_rule(), route_of(host).account()
+    assert [[note.text for note in it.finish.notes if note.kind == "notice"] != [] for it in answers] == [
+        True,
+        False,
+    ]
+    assert "not permit" in rule
+    async with hosting(settings={"modelProvider": "gemini"}) as host:
+        assert (await route_of(host).usage_rule(), route_of(host).account() == account) == ("", False)
+
+
+async def test_a_spent_quota_carries_its_reset(user):
+    async with hosting() as host:
+        error = await error_of(host, inline({"fail": "quota"}))
+    assert (error.code, error.retry_after_ms) == (ErrorCode.QUOTA, 3_909_000)

@@ -45,6 +45,18 @@ def going_on(request, answer, *texts):
     )
 
 
+def how(answer):
+    """The one note that says how the request reached the model."""
+    (note,) = [each for each in answer.finish.notes if each.kind in ("continued", "new", "replayed", "cold")]
+    return note
+
+
+def conversations(user):
+    """For each message that agy got, the number of its conversation."""
+    ids = [message["conversation"] for message in user.agy.messages]
+    return [list(dict.fromkeys(ids)).index(each) for each in ids]
+
+
 async def answer_to(host, request):
     """The answer, also where it failed."""
     return Answer.of([chunk async for chunk in host.stream(request)])

@@ -11,7 +11,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from harness_antigravity.agy.call import Call, Event, Outcome
+from harness_antigravity.agy.call import Call, Event, Outcome, Retried
 
 _LEGEND = (
     "\n\n(Above, ⟦U+XXXX⟧ stands for the one character with that code, which could not be sent as it is. "
@@ -76,6 +76,8 @@ async def preserving(
                 yield text
             if isinstance(event, Outcome):
                 yield _restored_outcome(event)
+            elif isinstance(event, Retried):
+                yield Retried(restore(event.dropped))
             elif not isinstance(event, str):
                 yield event
 

@@ -1,89 +1,142 @@
-"""Recognising a request that goes on from where one of agy's conversations stands. No I/O."""
+"""Recognises a request that goes on from where one of agy's conversations stands. No I/O.
+
+A thread is stored under a fingerprint of its messages. Its details hold fingerprints of all else that must
+match, so that a replay can name what changed. Only named fields go into a fingerprint, never a `repr`.
+"""
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from typing import Any
 
-from harness import Message, Request
-from harness_antigravity.agy.call import Conversation
+from harness import Attachment, Message, Request, ToolCall, ToolSpec
 from harness_antigravity.agy.launch import Launch
-from harness_antigravity.route.frame import body, with_calls
+from harness_antigravity.route.frame import Answered, body, with_calls
+from harness_antigravity.route.tool_calls import OUR_CALL_ID
 
-#: An entry is a few hundred bytes, and holds no process.
-_REMEMBERED = 1024
+#: Raise this when stored details or the frame change so that an older thread cannot go on.
+_FORMAT = "1"
+#: The details that must be equal, and the reason to give where one is not.
+_MUST_MATCH = {
+    "model": "the model or its effort changed",
+    "system": "the system prompt changed",
+    "attachments": "the conversation got its first attachment",
+    "schema": "the schema changed",
+    "launch": "the workspace or the route's settings changed",
+}
 
 
-@dataclass(frozen=True, slots=True)
-class Thread:
-    """One of agy's conversations, as the route left it."""
+class _Messages:
+    """Running fingerprints of messages, blind to what clients change in an answer that they send back.
 
-    conversation: Conversation
-    #: Empty while no message of it has needed a frame.
-    mark: str
+    Some clients keep a call's id and rewrite its arguments, and others do the opposite. So the key leaves
+    out both, and each has a fingerprint of its own.
+    """
+
+    def __init__(self, route: str) -> None:
+        self._key, self._ids, self._arguments = (hashlib.sha256() for _ in range(3))
+        _update(self._key, _FORMAT, route)
+
+    @property
+    def key(self) -> bytes:
+        return self._key.digest()
+
+    @property
+    def calls(self) -> dict[str, str]:
+        return {"ids": self._ids.hexdigest(), "arguments": self._arguments.hexdigest()}
+
+    def add(self, messages: Iterable[tuple[Message, Answered | None]]) -> None:
+        for role, run in groupby(messages, key=lambda each: each[0].role):
+            if role == "assistant":
+                self._add_answer([message for message, _ in run])
+                continue
+            # Parallel results come back in any order.
+            for message, answered in sorted(run, key=lambda each: each[1].number if each[1] else 0):
+                heading = f"{role} {answered.number if answered else 0} {message.is_error}"
+                _update(self._key, heading, body(message, _label))
+
+    def _add_answer(self, pieces: Sequence[Message]) -> None:
+        """A client may store one answer as several messages."""
+        _update(self._key, "assistant", "".join(body(piece, _label) for piece in pieces).strip())
+        for call in (call for piece in pieces for call in piece.tool_calls):
+            arguments = _canonical(call)
+            _update(self._key, "call", call.name)
+            _update(self._arguments, arguments)
+            # An id that a client made up, such as `0`, says nothing of what the call was.
+            _update(self._ids, call.id if OUR_CALL_ID.fullmatch(call.id) else arguments)
 
 
 class History:
-    """Fingerprints of a request, blind to what clients change in an answer that they send back."""
+    """The fingerprints of one request."""
 
-    def __init__(self, request: Request, launch: Launch) -> None:
+    def __init__(self, request: Request, route: str) -> None:
         messages = request.messages
         #: The messages from this index on come after the last answer.
         self.new_from = next(
             (at for at in range(len(messages), 0, -1) if messages[at - 1].role == "assistant"), 0
         )
-        tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
-        self._hash = hashlib.sha256()
-        self._add(repr(launch), request.system, json.dumps([tools, request.schema]))
+        self._system = _digest(request.system)
+        #: The same for all the requests of one client's conversation, whatever it edits later on.
+        self.opening = _digest(self._system, body(messages[0]))
+        self._tools = {_tool_digest(tool): tool for tool in request.tools}
         described = list(with_calls(messages))
-        self._add_messages(described[: self.new_from])
-        #: What agy must have seen for the request to continue it.
-        self.before = self._hash.digest()
-        self._add_messages(described[self.new_from :])
+        self._messages = _Messages(route)
+        self._messages.add(described[: self.new_from])
+        #: The key of the threads that the request could continue.
+        self.key = self._messages.key
+        self._calls = self._messages.calls
+        self._messages.add(described[self.new_from :])
 
-    def after(self, answer: Message) -> bytes:
-        """The `before` of a request that goes on from this answer. Call it once."""
-        self._add_messages([(answer, None)])
-        return self._hash.digest()
+    def difference(self, details: Mapping[str, Any], launch: Launch) -> str:
+        """Why the request cannot continue a thread that has its key. Empty where it can."""
+        if not any(details[name] == digest for name, digest in self._calls.items()):
+            return "a tool call was changed"
+        setup = self._setup(launch)
+        if changed := next((name for name in _MUST_MATCH if details[name] != setup[name]), None):
+            return _MUST_MATCH[changed]
+        return "" if self._tools.keys() >= set(details["tools"]) else "a tool was changed or removed"
 
-    def _add_messages(self, described: Iterable[tuple[Message, tuple[int, str] | None]]) -> None:
-        for message, answers in described:
-            if message.role != "assistant":
-                self._add(f"{message.role} {answers} {message.is_error}", body(message))
-                continue
-            if text := body(message).strip():
-                self._add("assistant", text)
-            for call in message.tool_calls:
-                self._add("call", call.name, _canonical(call.arguments))
+    def added_tools(self, details: Mapping[str, Any]) -> list[ToolSpec]:
+        """The tools that a thread has not been offered."""
+        offered = set(details["tools"])
+        return [tool for digest, tool in self._tools.items() if digest not in offered]
 
-    def _add(self, *texts: str) -> None:
-        for text in texts:
-            data = text.encode("utf-8", "surrogatepass")
-            self._hash.update(b"%d:" % len(data))
-            self._hash.update(data)
+    def after(self, answer: Message, launch: Launch) -> tuple[bytes, dict[str, Any]]:
+        """The key and the details of the thread that ends in this answer. Call it once."""
+        self._messages.add([(answer, None)])
+        return self._messages.key, {**self._messages.calls, **self._setup(launch), "tools": list(self._tools)}
+
+    def _setup(self, launch: Launch) -> dict[str, object]:
+        rights = [launch.containment, launch.sandbox, launch.skip_permissions, launch.agent]
+        return {
+            "model": _digest(launch.model, launch.effort),
+            "system": self._system,
+            "attachments": bool(launch.attachments),
+            "schema": _digest(launch.schema),
+            "launch": _digest(json.dumps(rights), launch.workspace, *launch.add_dirs),
+        }
 
 
-class Threads:
-    """Taking a thread removes it, so it serves one caller, and a retry or a fork starts afresh."""
+def _update(running: "hashlib._Hash", *texts: str) -> None:
+    for text in texts:
+        data = text.encode("utf-8", "surrogatepass")
+        running.update(b"%d:" % len(data))
+        running.update(data)
 
-    def __init__(self) -> None:
-        self._threads: dict[bytes, list[Thread]] = {}
 
-    def take(self, fingerprint: bytes) -> Thread | None:
-        if not (threads := self._threads.get(fingerprint)):
-            return None
-        if len(threads) == 1:
-            del self._threads[fingerprint]
-        return threads.pop()
+def _digest(*texts: str) -> str:
+    running = hashlib.sha256()
+    _update(running, *texts)
+    return running.hexdigest()[:20]
 
-    def conversations(self) -> set[str]:
-        return {thread.conversation.id for threads in self._threads.values() for thread in threads}
 
-    def put(self, fingerprint: bytes, thread: Thread) -> None:
-        # Several callers can have had the very same exchange.
-        self._threads[fingerprint] = [*self._threads.pop(fingerprint, [])[-7:], thread]
-        if len(self._threads) > _REMEMBERED:
-            del self._threads[next(iter(self._threads))]
+def _tool_digest(tool: ToolSpec) -> str:
+    return _digest(tool.name, tool.description, _ENCODER.encode(tool.parameters))
+
+
+def _label(attachment: Attachment) -> str:
+    return f"\0{_digest(attachment.name, attachment.url)}"
 
 
 def _number(text: str) -> float | int:
@@ -96,8 +149,8 @@ _DECODER = json.JSONDecoder(parse_float=_number)
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
-def _canonical(arguments: str) -> str:
+def _canonical(call: ToolCall) -> str:
     try:
-        return _ENCODER.encode(_DECODER.decode(arguments.strip() or "{}"))
+        return _ENCODER.encode(_DECODER.decode(call.arguments.strip() or "{}"))
     except (ValueError, RecursionError):
-        return arguments
+        return call.arguments

@@ -1,4 +1,4 @@
-"""The row `dsh-llm-antigravity`."""
+"""The plugin `dsh-llm-antigravity`: its route, and its checks for `harness doctor`."""
 
 import logging
 
@@ -11,8 +11,16 @@ log = logging.getLogger(__name__)
 
 @hookimpl
 def register_routes(context: PluginContext) -> list[Route]:
-    long_lived = context.host.long_lived
-    route = AntigravityRoute(Agy(context.config, context.cache_dir, context.state_dir, long_lived=long_lived))
+    host, long_lived = context.host, context.host.long_lived
+
+    def others_secrets() -> list[str]:
+        others = (other for other in host.routes.values() if not isinstance(other, AntigravityRoute))
+        return [name for other in others for name in other.secret_variables]
+
+    agy = Agy(
+        context.config, context.cache_dir, context.state_dir, long_lived=long_lived, hidden=others_secrets
+    )
+    route = AntigravityRoute(agy)
     if long_lived:
         try:
             log.info("%s", route.ready_line())

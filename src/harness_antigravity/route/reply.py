@@ -1,22 +1,38 @@
-"""Answering one request: continue or start a conversation, stream its prose, and check its calls."""
+"""Answers one request: continues or starts a conversation, streams its prose, and checks its calls."""
 
 import asyncio
-import logging
+import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
-from harness import BlockWriter, Chunk, ErrorCode, Finish, Message, Request, RouteError, Text, ToolCall, Usage
-from harness_antigravity.agy.call import Call, Conversation, Outcome
+from harness import (
+    BlockWriter,
+    Chunk,
+    ErrorCode,
+    Finish,
+    Message,
+    Note,
+    Request,
+    RouteError,
+    Text,
+    ToolCall,
+    Usage,
+)
+from harness_antigravity.agy.call import Call, Outcome
 from harness_antigravity.agy.diagnosis import MALFORMED_CALL
 from harness_antigravity.agy.engine import Agy
 from harness_antigravity.agy.launch import Launch
-from harness_antigravity.agy.loading import encoded, turns_needed
-from harness_antigravity.route import frame
-from harness_antigravity.route.continuation import History, Thread, Threads
-from harness_antigravity.route.tool_calls import BadReply, ReplyParser, checked_calls, checked_json
-
-log = logging.getLogger(__name__)
+from harness_antigravity.route.attachments import Attachments
+from harness_antigravity.route.continuation import History
+from harness_antigravity.route.frame import body
+from harness_antigravity.route.keeper import Keeper
+from harness_antigravity.route.marks import Marks
+from harness_antigravity.route.parser import ReplyParser
+from harness_antigravity.route.prompts import Prompt, Prompts
+from harness_antigravity.route.tool_calls import BadReply, checked_calls, checked_json
+from harness_antigravity.route.turn import Turn
 
 _REFUSAL_FIX = (
     "Set `textOnly: true` to get answers without agy's tools, or `skipPermissions: true` to approve them "
@@ -24,133 +40,227 @@ _REFUSAL_FIX = (
 )
 
 
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What all the replies of one route use."""
+
+    agy: Agy
+    keeper: Keeper
+    marks: Marks
+
+
 class Reply:
-    def __init__(self, agy: Agy, threads: Threads, request: Request, launch: Launch, deadline: float) -> None:
-        self._agy = agy
-        self._threads = threads
+    """The answer to one request. It takes one turn of agy's, and a second where the first needs a repair."""
+
+    def __init__(
+        self, shared: Shared, request: Request, attachments: Attachments, launch: Launch, deadline: float
+    ) -> None:
+        self._agy = shared.agy
+        self._keeper = shared.keeper
         self._request = request
+        self._attachments = attachments
         self._launch = launch
         self._deadline = deadline
-        #: With tools on offer, agy cannot enforce a schema: it would allow no reply that is a call.
-        self._own_schema = request.schema if request.tools else None
+        self._history = History(request, shared.agy.settings["provider"])
+        self._prompts = Prompts(request, launch, attachments, shared.marks)
         self._writer = BlockWriter()
         self._said: list[str] = []
         self._usage = Usage()
-        self._mark = ""
-        # What the latest turn gave.
-        self._outcome = Outcome()
-        self._held: list[str] = []
-        self._call_texts: list[str] = []
+        #: The turn in progress, until it is the keeper's.
+        self._turn: Turn | None = None
+        self._model = ""
+        self._has_calls = False
+        #: Whether the client has been shown an attempt that agy then gave up for another.
+        self._shows_void_text = False
+        self._notes: list[Note] = []
+        #: Why the history is sent again. Empty where it is not.
+        self._replay_reason = ""
+        #: How the request's own prompt reached the model.
+        self._how: Note | None = None
 
     async def chunks(self) -> AsyncGenerator[Chunk, None]:
         """Everything up to the `Finish`, which carries any failure."""
-        history = History(self._request, self._launch)
-        prompt, resume = self._continuing(history) or self._starting()
-        calls: list[ToolCall] = []
-        repaired = False
+        try:
+            prompt = await self._first_prompt()
+            with self._attachments.copied_to(self._prompts.folder):
+                async with aclosing(self._answer(prompt)) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
+            finish = Finish("tool-calls" if self._has_calls else "stop", model=self._model)
+        except RouteError as error:
+            # With its traceback, the error would hold this frame and the request.
+            finish = Finish.failed(error.with_traceback(None), self._model)
+        finally:
+            await self._abandon()
+        for chunk in self._writer.close():
+            yield chunk
+        yield self._usage
+        yield replace(finish, notes=(self._how or unsent(self._request), *self._notes))
+
+    async def _first_prompt(self) -> Prompt:
+        history = self._history
+        if history.new_from == len(self._request.messages):
+            self._replay_reason = "the history ends with an answer"
+        elif history.new_from:
+            found = await self._keeper.take(history, self._launch)
+            if isinstance(found, str):
+                self._replay_reason = found
+            elif prompt := self._prompts.following(found, history):
+                return prompt
+            else:
+                self._replay_reason = "a message holds the conversation's mark"
+                self._agy.drop(found.conversation.id)
+        return self._prompts.whole()
+
+    async def _answer(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        """The prose and the calls of the first good turn. Raises `RouteError`."""
+        fault: BadReply | None = None
         while True:
-            async with aclosing(self._turn(prompt, resume)) as chunks:
+            turn = self._start(prompt, is_repair=bool(fault))
+            async with aclosing(self._prose(turn)) as chunks:
                 async for chunk in chunks:
                     yield chunk
-            outcome, error = self._outcome, self._outcome.error
-            if outcome.lost and not repaired:
-                prompt, resume = self._starting()
+            self._count(turn, prompt)
+            if turn.outcome and turn.outcome.lost:
+                self._replay_reason = "agy no longer has the conversation as it was"
+                prompt = await self._repair(fault, prompt, turn) if fault else self._prompts.whole()
                 continue
             try:
-                calls = self._checked(prompt)
+                ending = self._accept(turn, prompt)
+                break
             except BadReply as problem:
-                if not repaired:
-                    log.debug("asking the model to repair its reply")
-                    repaired, prompt, resume = (
-                        True,
-                        frame.repair(str(problem), self._mark),
-                        outcome.conversation,
-                    )
-                    continue
-                message = f"the model's reply was unusable twice: {problem}\nTry again, or use another model."
-                error = RouteError(ErrorCode.UNKNOWN, message)
-            except RouteError as failure:
-                error = failure.with_traceback(None)  # or it would hold this frame, and the request
-            break
-        if error and (abandoned := outcome.conversation or resume):
-            self._agy.drop(abandoned.id)
-        for chunk in self._ending(history, calls, error):
+                if fault:
+                    message = f"the model's reply was unusable twice: {problem}"
+                    raise RouteError(
+                        ErrorCode.UNKNOWN, f"{message}\nTry again, or use another model."
+                    ) from None
+                fault = problem.with_traceback(None)
+            prompt = await self._repair(fault, prompt, turn)
+        for chunk in ending:
             yield chunk
 
-    def _continuing(self, history: History) -> tuple[str, Conversation] | None:
-        new = self._request.messages[history.new_from :]
-        if not (history.new_from and new and (thread := self._threads.take(history.before))):
-            return None
-        if not thread.mark and frame.is_bare(new):
-            return frame.body(new[0]), thread.conversation
-        if thread.mark and frame.holds_mark(new, thread.mark):
-            self._agy.drop(thread.conversation.id)
-            return None
-        self._mark = thread.mark or frame.new_mark()
-        opening = "" if thread.mark else frame.opening(self._request, self._mark)
-        return opening + frame.transcript(self._request, history.new_from, self._mark), thread.conversation
-
-    def _starting(self) -> tuple[str, None]:
+    def _start(self, prompt: Prompt, *, is_repair: bool) -> Turn:
         request = self._request
-        if not request.system and not request.tools and frame.is_bare(request.messages):
-            return frame.body(request.messages[0]), None
-        self._mark = frame.new_mark()
-        return frame.opening(request, self._mark) + frame.transcript(request, 0, self._mark), None
-
-    async def _turn(self, prompt: str, resume: Conversation | None) -> AsyncGenerator[Chunk, None]:
         left_ms = (self._deadline - asyncio.get_running_loop().time()) * 1000
-        keep = not self._request.one_off
-        call = Call(self._launch, prompt, left_ms, resume, keep=keep, refusal_fix=_REFUSAL_FIX)
-        parser = ReplyParser(self._mark) if self._mark else None
-        self._held = []
-        async with aclosing(self._agy.run(call)) as events:
-            async for event in events:
-                if isinstance(event, str):
-                    for chunk in self._prose(parser.feed(event) if parser else event):
-                        yield chunk
-                elif isinstance(event, Outcome):
-                    self._outcome = event
-        self._usage += replace(self._outcome.usage, model_calls=self._outcome.model_calls)
-        rest, self._call_texts = parser.close() if parser else ("", [])
-        for chunk in self._prose(rest):
-            yield chunk
+        keep = not request.one_off
+        call = Call(self._launch, prompt.text, left_ms, prompt.resume, keep=keep, refusal_fix=_REFUSAL_FIX)
+        tools = [tool.name for tool in request.tools]
+        quotable = "\n".join(map(body, request.messages[self._history.new_from :])) if tools else ""
+        parser = partial(ReplyParser, prompt.mark, tools, quotable, examples=is_repair)
+        self._turn = Turn(self._agy, call, parser if prompt.mark else None)
+        return self._turn
 
-    def _prose(self, text: str) -> list[Chunk]:
-        if self._own_schema is not None:
-            self._held.append(text)
-            return []
+    async def _prose(self, turn: Turn) -> AsyncGenerator[Chunk, None]:
+        """A turn's prose: as it comes for a client that shows it, else whole. None under a schema."""
+        is_wanted, before = self._request.schema is None, len(self._said)
+        async with aclosing(turn.prose()) as pieces:
+            async for piece in pieces:
+                for chunk in self._say(piece) if is_wanted and self._request.streamed else ():
+                    yield chunk
+        shown = "".join(self._said[before:])
+        if not turn.text.startswith(shown):
+            self._shows_void_text = True
+        elif is_wanted:
+            for chunk in self._say(turn.text[len(shown) :]):
+                yield chunk
+
+    def _say(self, text: str) -> list[Chunk]:
         self._said.append(text)
         return self._writer.text(text)
 
-    def _checked(self, prompt: str) -> list[ToolCall]:
-        """The latest turn's calls. Text that had to wait for a check is left in `_held`."""
-        outcome = self._outcome
-        if outcome.error:
-            # A conversation that has missed a part of its prompt must not go on.
-            is_whole = outcome.model_calls == turns_needed(encoded(prompt))
-            if is_whole and MALFORMED_CALL.search(outcome.error.message):
-                way = "Write a call as text, in the call tags." if self._request.tools else "Answer in text."
-                raise BadReply(f"it held a malformed native function call. {way}")
-            raise outcome.error
-        calls = checked_calls(self._call_texts, self._request)
-        if self._launch.schema:
-            self._held = [outcome.text]
-        elif self._own_schema is not None:
-            self._held = [] if calls else [checked_json("".join(self._held), self._own_schema)]
-        elif not calls and not "".join(self._said).strip():
-            raise RouteError(ErrorCode.EMPTY_RESPONSE, "the model's reply held no text. Try again.")
-        return calls
+    def _count(self, turn: Turn, prompt: Prompt) -> None:
+        """Add a turn to the usage and the notes."""
+        self._usage += turn.usage
+        if not turn.outcome:
+            self._notes.append(Note("estimated", "the usage, because the turn was not awaited to its end"))
+        if not (start := turn.outcome or turn.started) or (turn.outcome and turn.outcome.lost):
+            return
+        self._model = start.model
+        if self._how:
+            return
+        if prompt.resume:
+            self._how = Note("continued", "" if start.warm else "resumed in a new process")
+        elif not start.warm:
+            self._how = Note("cold", "; ".join(filter(None, (start.cold_reason, self._replay_reason))))
+        else:
+            self._how = Note("replayed" if self._replay_reason else "new", self._replay_reason)
 
-    def _ending(self, history: History, calls: list[ToolCall], error: RouteError | None) -> list[Chunk]:
-        conversation, model = self._outcome.conversation, self._outcome.model
-        if error:
-            return [*self._writer.close(), self._usage, Finish.failed(error, model)]
-        assert conversation
-        answer = Message("assistant", (Text("".join(self._said + self._held)), *calls))
-        if not self._request.one_off:
-            self._threads.put(history.after(answer), Thread(conversation, self._mark))
-        chunks = self._writer.text("".join(self._held)) + self._writer.close()
+    def _accept(self, turn: Turn, prompt: Prompt) -> list[Chunk]:
+        """Check a turn, save its thread, and return what had to wait for that. Raises `BadReply`."""
+        request = self._request
+        if turn.outcome and turn.outcome.error:
+            self._judge_failure(turn.outcome, turn.outcome.error, has_calls=bool(turn.calls))
+        if turn.is_botched:
+            raise BadReply("a call was not in this conversation's call tags. Put an example in a code fence.")
+        calls = checked_calls(turn.calls, request)
+        chunks = [] if calls else self._say(self._final_text(turn))
         for call in calls:
             chunks += self._writer.tool_call(call)
-        usage = replace(self._usage, context_tokens=conversation.tokens)
-        return [*chunks, usage, Finish("tool-calls" if calls else "stop", model=model)]
+        self._has_calls = bool(calls)
+        if not request.one_off:
+            self._keep(turn, prompt, calls)
+        return chunks
+
+    def _judge_failure(self, outcome: Outcome, error: RouteError, *, has_calls: bool) -> None:
+        """Raise `BadReply` for a failure that the model can mend, and the error itself for any other."""
+        if not outcome.delivered:
+            raise error
+        if any(tool.name == outcome.refused_tool for tool in self._request.tools):
+            raise BadReply(f"it called {outcome.refused_tool} as a native function.")
+        if not MALFORMED_CALL.search(error.message):
+            raise error
+        # Gemini may add an empty native call to calls that are complete.
+        if not has_calls:
+            way = "" if self._request.tools else " Answer in text."
+            raise BadReply(f"it held a malformed native function call.{way}")
+
+    def _final_text(self, turn: Turn) -> str:
+        """The text of a reply without calls that has not been streamed."""
+        if self._launch.schema and turn.outcome:
+            return turn.outcome.text
+        if self._request.schema is not None:
+            return checked_json(turn.last_text, self._request.schema)
+        if self._shows_void_text:
+            message = "agy met an error and began another answer, after a part of the first had been sent."
+            raise RouteError(ErrorCode.SERVER, f"{message}\nTry again.")
+        if not "".join(self._said).strip():
+            raise RouteError(ErrorCode.EMPTY_RESPONSE, "the model's reply held no text. Try again.")
+        return ""
+
+    def _keep(self, turn: Turn, prompt: Prompt, calls: list[ToolCall]) -> None:
+        answer = Message("assistant", (Text("".join(self._said)), *calls))
+        key, details = self._history.after(answer, self._launch)
+        details |= {"mark": prompt.mark, "folder": str(self._prompts.folder) if self._attachments else ""}
+        self._keeper.keep(turn, self._history.opening, key, details)
+        self._turn = None
+
+    async def _repair(self, fault: BadReply, prompt: Prompt, turn: Turn) -> Prompt:
+        """The prompt of the second try."""
+        self._notes.append(Note("repaired", fault.problem))
+        outcome, request = turn.outcome, self._request
+        if self._prompts.states_schema and not request.tools:
+            # The schema was in the prompt only to save a start of agy, which can also enforce it.
+            await self._abandon()
+            self._launch = replace(self._launch, schema=json.dumps(request.schema))
+            self._prompts.states_schema = False
+            return self._prompts.whole()
+        # A native tool that we stopped, and agy did not refuse, may have left its result behind.
+        was_stopped = outcome and outcome.refused_tool and not outcome.denied
+        resume = outcome.conversation if outcome and turn.is_clean and not was_stopped else None
+        if not resume:
+            await self._abandon()
+        return self._prompts.repair(fault, prompt.mark, resume, "".join(self._said))
+
+    async def _abandon(self) -> None:
+        """End the turn in progress and its process, because nothing will go on from it."""
+        turn, self._turn = self._turn, None
+        if turn:
+            await turn.stop()
+            if conversation := (turn.outcome and turn.outcome.conversation) or turn.call.resume:
+                self._agy.drop(conversation.id)
+
+
+def unsent(request: Request) -> Note:
+    """The note of a call that failed before it got a process."""
+    is_new = all(message.role != "assistant" for message in request.messages)
+    return Note("new" if is_new else "replayed", "nothing was sent")

@@ -1,4 +1,4 @@
-"""The route, and how its settings and a request add up to a launch of agy."""
+"""The Antigravity route, which turns a request and the row's settings into a launch of agy."""
 
 import asyncio
 import json
@@ -8,20 +8,42 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 
-from harness import Chunk, ErrorCode, Finish, Model, Quota, Request, Route, RouteError, check_schema
+from harness import (
+    Chunk,
+    ErrorCode,
+    Finish,
+    Message,
+    Model,
+    Quota,
+    Reasoning,
+    Request,
+    Route,
+    RouteError,
+    check_schema,
+)
+from harness_antigravity.agy import terms
 from harness_antigravity.agy.agents import our_agent
-from harness_antigravity.agy.catalog import fixed_level
+from harness_antigravity.agy.call import FEW_SPARES, MANY_SPARES
 from harness_antigravity.agy.diagnosis import out_of_time
 from harness_antigravity.agy.engine import Agy
 from harness_antigravity.agy.launch import MODES, Containment, Launch
 from harness_antigravity.agy.settings import absolute
-from harness_antigravity.route.continuation import Threads
-from harness_antigravity.route.reply import Reply
+from harness_antigravity.route.attachments import Attachments, unwritable
+from harness_antigravity.route.efforts import Efforts
+from harness_antigravity.route.frame import attachments_in
+from harness_antigravity.route.keeper import Keeper
+from harness_antigravity.route.marks import Marks
+from harness_antigravity.route.reply import Reply, Shared, unsent
 
 log = logging.getLogger(__name__)
 
+#: The front ends of programs that make side calls, start subagents and attach images unasked.
+_AGENT_CALLERS = ("gateway", "dsh", "launch")
+
 
 class AntigravityRoute(Route):
+    """Answers requests with the user's agy."""
+
     label = "Antigravity (local)"
     secret_variables = ("GEMINI_API_KEY",)
 
@@ -29,35 +51,20 @@ class AntigravityRoute(Route):
         #: Shared with the MCP tools.
         self.agy = agy
         self.name = agy.settings["provider"]
-        self.threads = Threads()
-        #: The models that turned out to take no effort, so the row's default is not for them.
-        self._effortless: set[str] = set()
+        self._shared = Shared(agy, Keeper(agy), Marks(agy.state_dir / "antigravity-marks.key"))
+        self._efforts = Efforts(agy.catalog, agy.settings["effort"])
         self._warned = False
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
-        request = self._servable(request)
-        if not request.messages:
-            raise RouteError(ErrorCode.INVALID_REQUEST, "the request has no message.")
-        if not self._warned and (warning := self.idle_setting()):
-            self._warned = True
-            log.warning("%s", warning)
-        budget_ms = request.timeout_ms or self.agy.settings["timeoutMs"]
-        deadline = asyncio.get_running_loop().time() + budget_ms / 1000
         try:
-            async with asyncio.timeout_at(deadline):
-                choice = await self.agy.catalog.choose(self._model_name(request), request.effort)
-        except TimeoutError:
-            raise out_of_time(budget_ms, "agy had not listed its models") from None
-        while True:
-            launch = self.launch(request, *choice)
-            async with aclosing(Reply(self.agy, self.threads, request, launch, deadline).chunks()) as chunks:
+            async with aclosing(self._answer(request)) as chunks:
                 async for chunk in chunks:
-                    if isinstance(chunk, Finish) and not request.effort and _took_no_effort(launch, chunk):
-                        self._effortless.add(launch.model)
-                        break
+                    if isinstance(chunk, Finish) and not chunk.error:
+                        notice = terms.first_notice(self.agy.settings, self.agy.state_dir, request.caller)
+                        chunk = replace(chunk, notes=(*chunk.notes, *notice))
                     yield chunk
-                else:
-                    return
+        except RouteError as error:
+            yield replace(Finish.failed(error.with_traceback(None)), notes=(unsent(request),))
 
     async def models(self, *, refresh: bool = False) -> Sequence[Model]:
         return await self.agy.catalog.models(refresh=refresh)
@@ -71,20 +78,33 @@ class AntigravityRoute(Route):
     async def quota(self) -> Sequence[Quota] | None:
         return await self.agy.queries.quota()
 
+    def account(self) -> str:
+        return terms.account(self.agy.settings)
+
+    async def usage_rule(self) -> str:
+        return terms.usage_rule(self.agy.settings)
+
     def prepare(self, request: Request) -> None:
         with suppress(RouteError):
             request = self._servable(request)
-            choice = self.agy.catalog.choose_offline(self._model_name(request), request.effort)
-            self.agy.expect(self.launch(request, *choice))
+            names = [self._model_name(request)]
+            if not names[0] and _is_from_agent(request):
+                # Such a client always names a model, and takes the first that is listed.
+                names += [model.id for model in self.known_models()[:1]]
+            for name in names:
+                model, _ = self.agy.catalog.choose_offline(name, "")
+                self.agy.expect(self.launch(request, model), FEW_SPARES if _is_from_agent(request) else 1)
 
     async def aclose(self) -> None:
+        await self._shared.keeper.aclose()
         await self.agy.aclose()
 
-    def launch(self, request: Request, model: str = "", effort: str = "") -> Launch:
-        """How agy must be started for this request."""
+    def launch(self, request: Request, model: str = "") -> Launch:
+        """How agy must be started for this request, on the model with this id."""
         settings = self.agy.settings
-        if not effort and model not in self._effortless and not fixed_level(model):
-            effort = settings["effort"]
+        # Under a schema agy allows no reply that is a call. And each schema needs a process of its own, which
+        # an agent's side calls would wait for.
+        enforces_schema = request.schema is not None and not request.tools and not _is_from_agent(request)
         # agy's own timer ends a turn more gently than ours, so it gets the first chance. A request with less
         # time is left to ours, because a timer of its own would need a process of its own.
         budget_ms = max(settings["timeoutMs"], request.timeout_ms or 0)
@@ -92,8 +112,9 @@ class AntigravityRoute(Route):
         text_only = Launch(
             Containment.TEXT_ONLY,
             model=model,
-            effort=effort,
-            schema="" if request.schema is None or request.tools else json.dumps(request.schema),
+            effort=self._efforts.choose(request, model),
+            schema=json.dumps(request.schema) if enforces_schema else "",
+            attachments=self._attachments_folder() if any(attachments_in(request.messages)) else "",
             approvals=True,
             print_timeout=settings["printTimeout"] or under_ours,
         )
@@ -133,6 +154,52 @@ class AntigravityRoute(Route):
             f"agent={agent}, discover={json.dumps(settings['discover'])})"
         )
 
+    async def _answer(self, request: Request) -> AsyncGenerator[Chunk, None]:
+        """The chunks of an answer. Raises `RouteError` for a request that cannot be sent."""
+        request = self._servable(request)
+        if not request.messages:
+            raise RouteError(ErrorCode.INVALID_REQUEST, "the request has no message.")
+        if not self._warned and (warning := self.idle_setting()):
+            self._warned = True
+            log.warning("%s", warning)
+        budget_ms = request.timeout_ms or self.agy.settings["timeoutMs"]
+        deadline = asyncio.get_running_loop().time() + budget_ms / 1000
+        try:
+            async with asyncio.timeout_at(deadline):
+                model, _ = await self.agy.catalog.choose(self._model_name(request), "")
+        except TimeoutError:
+            raise out_of_time(budget_ms, "agy had not listed its models") from None
+        attachments = Attachments(self.agy.catalog.describe(model))
+        if any(attachments_in(request.messages)):
+            request = await asyncio.to_thread(attachments.admit, request)
+        while True:
+            launch = self.launch(request, model)
+            if _is_from_agent(request):
+                self._expect_more(request, launch)
+            reply = Reply(self._shared, request, attachments, launch, deadline)
+            async with aclosing(reply.chunks()) as chunks:
+                async for chunk in chunks:
+                    if isinstance(chunk, Finish) and self._efforts.learn(request, launch, chunk.error):
+                        break
+                    yield chunk
+                else:
+                    return
+
+    def _expect_more(self, request: Request, launch: Launch) -> None:
+        """Have processes ready for what an agent does next: side calls, subagents, a replay or an image."""
+        is_busy = request.tools or any(message.role == "assistant" for message in request.messages)
+        with suppress(RouteError):
+            if request.tools and "image" in self.describe(launch.model).inputs:
+                self.agy.expect(replace(launch, attachments=self._attachments_folder()))
+            self.agy.expect(launch, MANY_SPARES if is_busy else FEW_SPARES)
+
+    def _attachments_folder(self) -> str:
+        """One folder for all conversations, so that a spare process can serve any of them."""
+        try:
+            return str(self.agy.private_folder() / "attachments")
+        except OSError as error:
+            raise unwritable(error) from None
+
     def _model_name(self, request: Request) -> str:
         settings = self.agy.settings
         return request.model or settings["model"] or next(iter(settings["models"]), "")
@@ -150,9 +217,13 @@ class AntigravityRoute(Route):
             )
         if request.schema is not None:
             check_schema(request.schema)
-        return request
+        return replace(request, messages=tuple(filter(_says_anything, request.messages)))
 
 
-def _took_no_effort(launch: Launch, finish: Finish) -> bool:
-    """Only agy knows which models take no effort, and it says so before any quota is spent."""
-    return bool(launch.effort and finish.error and "--effort is not supported" in finish.error.message)
+def _is_from_agent(request: Request) -> bool:
+    return request.caller.partition(":")[0] in _AGENT_CALLERS
+
+
+def _says_anything(message: Message) -> bool:
+    """Whether a message holds more than reasoning, which only the route that wrote it can use."""
+    return not message.content or not all(isinstance(block, Reasoning) for block in message.content)
