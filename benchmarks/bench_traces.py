@@ -53,7 +53,24 @@ def load(file):
             return {key: expand(each) for key, each in value.items()}
         return [expand(each) for each in value] if isinstance(value, list) else value
 
-    return expand(trace["requests"])
+    requests = expand(trace["requests"])
+    for number, request in enumerate(requests):
+        if request["reply"] and request["path"].startswith("/v1/messages"):
+            offer_called_tools(request, requests[number:])
+    return requests
+
+
+def offer_called_tools(request, from_here_on):
+    """Offer a deferred tool that the recorded model called without loading it, as loading it would have.
+
+    The route passes on no call of a tool that is not on offer.
+    """
+    tools = request["body"].get("tools", [])
+    missing = {call["name"] for call in request["reply"]["calls"]} - {tool["name"] for tool in tools}
+    loaded = [{"name": name, "input_schema": {"type": "object"}} for name in sorted(missing)]
+    for later in from_here_on:
+        if loaded and later["body"].get("tools") == tools:
+            later["body"]["tools"] = tools + loaded
 
 
 def replay(user, requests):
