@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from harness.errors import describe as describe
     from harness.files import decode_text as decode_text
     from harness.files import write_atomically as write_atomically
+    from harness.host.arguments import checked_arguments as checked_arguments
     from harness.host.checks import Check as Check
     from harness.host.checks import Finding as Finding
     from harness.host.commands import Command as Command
@@ -85,6 +86,7 @@ _EXPORTS = {
     "cli.running": "on_signal",
     "errors": "HarnessError describe",
     "files": "decode_text write_atomically",
+    "host.arguments": "checked_arguments",
     "host.checks": "Check Finding",
     "host.commands": "Command",
     "host.context": "PluginContext",

@@ -116,7 +116,7 @@ class CodingClient:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=150,
+            timeout=90,
         )
         heard = json.dumps([message["text"][-400:] for message in self.user.agy.messages], indent=1)
         assert status in (None, done.returncode), (

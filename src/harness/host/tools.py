@@ -24,7 +24,8 @@ class Tool:
     name: str
     description: str
     input_schema: Mapping[str, Any]
-    #: Gets arguments that fit the schema, with its defaults filled in.
+    #: Gets arguments that fit the schema, with its defaults filled in. An argument that the schema does
+    #: not name is refused, and a blank optional one is left out.
     run: Callable[[dict[str, Any], Progress], Awaitable[ToolResult]]
     output_schema: Mapping[str, Any] | None = None
     #: MCP's hints, such as `readOnlyHint`.
