@@ -64,8 +64,9 @@ async def test_an_image_becomes_a_placeholder(user):
 @pytest.mark.parametrize("exits", [True, False])
 async def test_a_failure_after_partial_text_has_its_code(user, exits):
     user.agy.configure(exit_on_error=exits)
-    codes = {"quota": "QUOTA", "credits": "QUOTA", "rate-limit": "RATE_LIMIT", "outage": "SERVER"}
+    codes = {"credits": "QUOTA", "rate-limit": "RATE_LIMIT", "outage": "SERVER"}
     codes |= {"network": "TRANSPORT", "broken-stream": "TRANSPORT", "region": "REGION", "revoked": "AUTH"}
+    codes["quota"] = "QUOTA"  # last, because it is remembered
     async with hosting() as host:
         answers = {kind: await answer_to(host, inline("half", {"fail": kind})) for kind in codes}
     assert {kind: answer.finish.error.code for kind, answer in answers.items()} == codes
@@ -109,6 +110,35 @@ async def test_a_dead_network_is_not_taken_for_a_missing_sign_in(user, account, 
             await route_of(host).quota()
     assert (error.code, listing.value.code, hint in error.message) == (code, code, True)
     assert not user.agy.events("browser")
+
+
+@pytest.mark.parametrize("timer", [{"printTimeout": "200ms"}, {"timeoutMs": 3000, "printTimeout": "1h"}])
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [
+        ("RESOURCE_EXHAUSTED (code 429): Individual quota reached.", "QUOTA"),
+        ("RESOURCE_EXHAUSTED (code 429): Resource has been exhausted (e.g. check quota).", "INVALID_REQUEST"),
+    ],
+)
+async def test_a_refusal_that_agy_retries_until_time_is_up_is_no_timeout(user, timer, words, code):
+    async with hosting(long_lived=True, **timer) as host:
+        route_of(host).prepare(asking(""))
+        await until(lambda: user.agy.events("init"))
+        assert (await error_of(host, inline({"retried": words}, {"hang": True}))).code == code
+
+
+@pytest.mark.parametrize("version", ["1.5.12", "1.5.19"])
+async def test_text_that_agy_had_the_model_write_again_comes_once(user, version):
+    user.agy.configure(version=version)
+    async with hosting() as host:
+        answer = await host.ask(inline({"cut": "It is"}, {"retried": "broken-stream"}, "It is 4"))
+    assert answer.text == "It is 4\n"
+
+
+def test_a_filters_notice_is_no_answer(user):
+    user.agy.when("", "This request was blocked by Gemini's filters. Please try rephrasing your prompt.")
+    refused = user.run("ask", "hi", status=None)
+    assert (bool(refused.returncode), refused.stdout, "INVALID_REQUEST" in refused.stderr) == (True, "", True)
 
 
 @pytest.mark.parametrize("version", ["1.4.12", "1.5.19"])

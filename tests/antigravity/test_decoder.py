@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from harness import ErrorCode, Usage
 from harness_antigravity.agy import decoder
+from harness_antigravity.agy.call import Retried
 from harness_antigravity.agy.decoder import Decoder, Ending, TurnEnd
 from harness_antigravity.agy.diagnosis import failure
 
@@ -80,6 +81,98 @@ def test_the_last_turn_ends_as(lines, ending):
     assert ends(*lines)[-1].ending is ending
 
 
+def streamed(*lines, prompt=""):
+    """The text that a caller is left with who obeys each event, the pieces it got, and the turn's end."""
+    reading = Decoder()
+    reading.begin(prompt)
+    *events, end = reading.feed(b"".join([FIRST, *lines]))
+    text = ""
+    for event in events:
+        if isinstance(event, Retried):
+            assert text.endswith(event.dropped)
+            text = text.removesuffix(event.dropped)
+        elif isinstance(event, str):
+            text += event
+    assert text == end.text
+    return "".join(event for event in events if isinstance(event, str)), end
+
+
+ERROR, FULL = step("error_message"), {"usage": {"output_tokens": 65_000}}
+BLOCKED = "This request was blocked by Gemini's filters. They can occasionally trigger by mistake."
+LONG = "A long answer. " * 20
+
+
+@pytest.mark.parametrize(
+    ("lines", "text", "doubled"),
+    [
+        ([say("It is", "ACTIVE"), ERROR, say("It", "ACTIVE"), say(" is 4")], "It is 4", False),
+        ([say("It is 4.\n"), ERROR, say("It is 4.\n")], "It is 4.\n", False),
+        ([say("It is", "ACTIVE"), ERROR, say(" 4")], "It is 4", False),
+        ([say("It is", "ACTIVE"), ERROR, ERROR, say(" 4")], "It is 4", False),
+        ([say(LONG, "ACTIVE"), ERROR, say("Then more.")], LONG + "Then more.", False),
+        ([say(LONG, **FULL), ERROR, say("Two.", **FULL), ERROR, say("End.")], LONG + "Two.End.", False),
+        ([say(LONG, "ACTIVE"), ERROR, say("A long answer, anew.")], "A long answer, anew.", True),
+        ([say("It is", "ACTIVE"), ERROR, say("Four.")], "Four.", True),
+        ([say("one"), ERROR, say("two"), ERROR, say("three")], "three", True),
+        ([say("Look. "), tool(output=""), say("one"), ERROR, say("two")], "Look. two", True),
+    ],
+)
+def test_a_retry_extends_continues_or_replaces_the_attempt_before_it(lines, text, doubled):
+    pieces, end = streamed(*lines, result())
+    assert (end.ending, end.text, pieces != text) == (Ending.ANSWERED, text, doubled)
+
+
+def test_a_retry_streams_as_soon_as_it_is_known_to_differ():
+    events = Decoder().feed(b"".join([FIRST, say("one"), ERROR, say("two", "ACTIVE")]))
+    assert events == ["one", Retried("one"), "two"]
+
+
+@given(st.lists(st.sampled_from(["It is", "It is 4", " 4", "Four", "\n", LONG, BLOCKED, None]), max_size=7))
+def test_the_events_of_any_attempts_add_up_to_the_text(pieces):
+    streamed(*(say(piece, "ACTIVE") if piece else ERROR for piece in pieces), result())
+
+
+def test_a_retry_that_was_told_to_go_on_keeps_the_first_half():
+    error = "Your previous response was cut off because it exceeded the output token limit"
+    _, end = streamed(say(LONG), ERROR, say("The end."), result("ERROR", error=error))
+    assert (end.ending, end.text) == (Ending.ANSWERED, LONG + "The end.")
+
+
+@pytest.mark.parametrize(
+    "pieces", [("你好\ufffd\ufffd", "\ufffd界"), ("你", "好\ufffd", "\ufffd", "\ufffd", "界")]
+)
+def test_a_character_split_between_deltas_is_taken_from_the_result(pieces):
+    lines = [say(piece, "ACTIVE") for piece in pieces]
+    assert streamed(*lines, say(""), result(response="你好世界"))[0] == "你好世界"
+
+
+@pytest.mark.parametrize("notice", [BLOCKED, "The prompt could not be submitted. It has sensitive words.\n"])
+@pytest.mark.parametrize("before", [(), (say("Let me look."), tool(output="x"))])
+def test_a_filters_notice_is_a_failure_and_is_never_streamed(notice, before):
+    pieces, end = streamed(*before, *(say(letter, "ACTIVE") for letter in notice), say(""), result())
+    assert (end.ending, pieces) == (Ending.FAILED, "Let me look." * bool(before))
+    assert failure(end.error, "", "", None).code == ErrorCode.INVALID_REQUEST
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [
+        ("", f'It said "{BLOCKED}"'),
+        ("", f"{BLOCKED}\n\nThat is the notice that you will see."),
+        ("", "This request was fine."),
+        ("", "This"),
+        (f"Repeat: {BLOCKED}", BLOCKED),
+    ],
+)
+def test_an_answer_that_quotes_a_notice_is_an_answer(prompt, answer):
+    pieces, end = streamed(say(answer, usage={"output_tokens": 9}), result(), prompt=prompt)
+    assert (end.ending, pieces) == (Ending.ANSWERED, answer)
+
+
+def test_a_notice_that_cost_no_tokens_is_one_whatever_the_prompt_holds():
+    assert streamed(say(BLOCKED, usage={}), result(), prompt=BLOCKED)[1].ending is Ending.FAILED
+
+
 def test_usage_is_the_sum_of_the_steps_and_not_the_running_total():
     counts = {"input_tokens": 10, "output_tokens": 4, "thinking_tokens": 1, "cache_read_tokens": 100}
     (end,) = ends(LATER, say("a", usage=counts), say("b", usage=counts), result(usage={"input_tokens": 999}))
@@ -145,12 +238,37 @@ def test_an_endless_line_is_not_kept(monkeypatch):
         ('Error: --settings: unknown setting "agentMode"', ErrorCode.NOT_INSTALLED),
         ("modelProvider is set, but the GEMINI_API_KEY environment variable is not set.", ErrorCode.AUTH),
         ("RESOURCE_EXHAUSTED (code 429): Your quota will reset after 1h2m3s.", ErrorCode.QUOTA),
+        ("failed to construct executor: plan model not specified", ErrorCode.UNKNOWN_MODEL),
+        ("NOT_FOUND (code 404): Requested entity was not found.", ErrorCode.UNKNOWN_MODEL),
+        ("the connection to the agent was interrupted: subscriber fell behind updates", ErrorCode.SERVER),
+        ("Your response was cut off because it exceeded the output token limit", ErrorCode.INVALID_REQUEST),
+        ("Your previous response was blocked by content safety filters", ErrorCode.INVALID_REQUEST),
+        ("You have exhausted your quota on this model.", ErrorCode.QUOTA),
+        ("Your organization's prepaid balance is insufficient.", ErrorCode.QUOTA),
+        ("PERMISSION_DENIED (code 403): Verify your account to continue", ErrorCode.AUTH),
+        ("You do not have a valid license of this product", ErrorCode.AUTH),
+        (
+            "RESOURCE_EXHAUSTED (code 429): Resource has been exhausted (e.g. check quota).",
+            ErrorCode.INVALID_REQUEST,
+        ),
+        ("Resource has been exhausted (e.g. check quota). [map[retryDelay:9s]]", ErrorCode.RATE_LIMIT),
         ("something new", ErrorCode.UNKNOWN),
     ],
 )
 def test_agys_words_decide_the_code_and_are_passed_on(words, code):
     error = failure(words, "", "", 3)
     assert (error.code, words in error.message) == (code, True)
+
+
+def test_a_model_that_a_dead_proxy_kept_from_loading_is_a_network_error():
+    log = "fetching models: proxyconnect tcp: connection refused\n"
+    assert failure("plan model not specified", "", log, 3).code == ErrorCode.TRANSPORT
+
+
+def test_a_key_is_masked_wherever_the_words_are_cut(monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", key := "zq7-secret-of-mine")
+    for words in (f"bad key {key}", f"{'x' * 1990} {key}", f"GET /v1?key=AIza{'zq7' * 12}"):
+        assert "zq7" not in failure(words, "", "", 3).message
 
 
 def test_a_full_disk_is_not_taken_for_an_outage():

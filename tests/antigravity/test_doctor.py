@@ -1,14 +1,17 @@
 """The route's part of `harness doctor`, free and live."""
 
+import asyncio
+import random
 import socket
 
 import pytest
 
+from harness_antigravity.agy.terms import KEY_COMMAND
 from support.antigravity import answer_to, hosting, route_of
 
 pytestmark = pytest.mark.anyio
 
-LIVE = ["answer", "text-only", "continuation", "tool call", "schema", "split prompt"]
+LIVE = ["answer", "text-only", "continuation", "tool call", "schema", "split prompt", "image", "read", "edit"]
 
 
 async def findings(live=False, **settings):
@@ -27,6 +30,9 @@ def behave_like_a_model(agy):
     agy.when("Look up the code", {"call": "look_up_code", "args": {"door": "front"}})
     agy.when(r":result.*\n(.*)", {"expand": r"It is \1."})
     agy.when("sum of 19 and 23", {"structured": {"sum": 42}})
+    agy.when("Find the file note.txt", {"find": "note.txt"})
+    agy.when("change the word draft", {"find": "note.txt", "replace": ["draft", "final"]}, "Done.")
+    agy.when("four stripes", "Red, green, blue and yellow.")
 
 
 async def test_a_healthy_install_is_ready_without_a_model_call_or_a_write(user):
@@ -56,13 +62,27 @@ async def test_the_sign_in_and_its_kind_are_told_without_a_browser(user, account
     assert not user.agy.events("browser")
 
 
-@pytest.mark.parametrize(("account", "name"), [("signed-out", "sign-in"), ("consumer", "catalog")])
-async def test_a_key_that_agy_models_cannot_see_is_pointed_out_until_it_is_saved(user, account, name):
+@pytest.mark.parametrize("account", ["signed-out", "consumer"])
+def test_one_command_sets_up_an_api_key(user, account):
     user.agy.configure(account=account)
-    assert "antigravity-cli/settings.json" in (await findings(settings={"modelProvider": "gemini"}))[name].fix
-    user.write(user.home / ".gemini/antigravity-cli/settings.json", '{"modelProvider": "gemini"}')
-    found = await findings(settings={"modelProvider": "gemini"})
-    assert {finding.status for finding in found.values()} == {"ok"}
+    user.run(*KEY_COMMAND.split()[1:])
+    assert "GEMINI_API_KEY" in user.run("doctor", status=1).stdout
+    key = {"GEMINI_API_KEY": "a-key-for-a-test"}
+    report, models = user.run("doctor", env=key).stdout, user.run("models", env=key).stdout
+    assert ("signed in with a Gemini API key" in report, "not permit" in report) == (True, False)
+    assert ("gemini-3.8-flash-low" in models, "claude" in models) == (True, False)
+    answer = user.run("ask", "hi", env=key)
+    assert (answer.stdout, "not permit" in answer.stderr) == ("OK\n", False)
+    assert not (user.home / ".gemini/antigravity-cli").exists()
+
+
+async def test_equal_queries_that_overlap_are_one_run_that_outlives_a_caller(user):
+    async with hosting() as host:
+        queries = route_of(host).agy.queries
+        leaving, *staying = (asyncio.create_task(queries.version()) for _ in range(3))
+        await asyncio.sleep(0)
+        leaving.cancel()
+        assert (await asyncio.gather(*staying), len(user.agy.starts)) == (["1.5.19"] * 2, 1)
 
 
 async def test_each_fault_comes_with_its_fix(user):
@@ -102,10 +122,13 @@ async def test_an_api_key_has_no_quota_to_report(user):
         assert await route_of(host).quota() is None
 
 
-async def test_the_live_checks_pass_with_a_sound_agy_and_stay_text_only(user):
+async def test_the_live_checks_pass_with_a_sound_agy_and_keep_to_scratch_folders(user, monkeypatch):
+    monkeypatch.setattr(random, "sample", lambda colours, count: colours[:count])
     behave_like_a_model(user.agy)
     found = await findings(live=True, textOnly=False, skipPermissions=True)
     assert [(name, finding.status) for name, finding in found.items()] == [(name, "ok") for name in LIVE]
+    assert len(user.agy.events("seen")) == 1
+    assert all(event["path"].startswith(str(user.config)) for event in user.agy.events("tool"))
     assert not any("code-" in finding.detail for finding in found.values())
     assert not any("--dangerously-skip-permissions" in start["argv"] for start in user.agy.starts)
 

@@ -1,6 +1,7 @@
 """Output of the real agy, through the decoder in any chunking and through the whole route."""
 
 import json
+import re
 
 import pytest
 
@@ -14,6 +15,7 @@ from support.antigravity import answer_to, asking, hosting, route_of
 from support.user import shared_data
 
 CAPTURES = shared_data("data/agy-captures")
+INPUTS = shared_data("data/inputs")
 NONE = (0, 0, 0, 0)
 DENIED, INVALID = ErrorCode.TOOL_DENIED, ErrorCode.INVALID_REQUEST
 #: For each recording: its exit code, then each turn's text, or code and words, with its usage.
@@ -57,6 +59,9 @@ EXPECTED = {
     "21": (2, [((INVALID, "/model takes no arguments"), NONE)]),
     "22": (1, [((INVALID, '"image" is not supported'), NONE)]),
     "24": (0, [((DENIED, "run_command was refused the permission: command."), (27843, 216, 0, 0))]),
+    "29": (0, [(re.compile(r"已查看图片.*Flag of Palau.*旗杆侧）。\n", re.DOTALL), (27714, 854, 646, 0))]),
+    "30": (3, [((ErrorCode.UNKNOWN_MODEL, "could not load the model"), NONE)]),
+    "31": (0, [("hi\n", (13097, 22, 20, 0))]),
 }
 
 
@@ -85,6 +90,8 @@ def check(expected, answer, error, usage):
         code, words, *retry = outcome
         assert (error.code, error.retry_after_ms) == (code, retry[0] if retry else None)
         assert words in error.message
+    elif isinstance(outcome, re.Pattern):
+        assert (bool(outcome.fullmatch(answer)), error) == (True, None)
     else:
         assert (answer, error) == (outcome, None)
     assert usage == Usage(*tokens)
@@ -127,6 +134,23 @@ async def test_the_route_gives_the_outcome_of_a_real_process(user, name):
                 answer.finish.error,
                 answer.usage,
             )
+
+
+@pytest.mark.anyio
+async def test_a_quota_that_agy_retried_until_its_timeout_is_a_quota(user):
+    files = {
+        name: str(INPUTS / f"quota-until-timeout.{end}")
+        for name, end in (("stdout", "ndjson"), ("stderr", "stderr"))
+    }
+    user.agy.configure(replay=files)
+    async with hosting() as host:
+        error = (await answer_to(host, asking("go"))).finish.error
+    assert (error.code, error.retry_after_ms) == (ErrorCode.QUOTA, 3 * 3600_000)
+
+
+def test_a_character_that_agy_split_is_whole(user):
+    user.agy.configure(replay={"stdout": str(INPUTS / "split-character.ndjson")})
+    assert user.run("ask", "go").stdout == "你好世界\n"
 
 
 @pytest.mark.anyio

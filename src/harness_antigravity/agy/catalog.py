@@ -39,8 +39,9 @@ class Catalog:
         self._queries = queries
         self._spawner = spawner
         self._long_lived = long_lived
-        # Another binary, or one with another home, lists other models.
-        source = json.dumps([settings["command"], settings["args"]]).encode()
+        # Another binary, one with another home, or an API key lists other models.
+        provider = filter(None, [settings["settings"].get("modelProvider")])
+        source = json.dumps([settings["command"], settings["args"], *provider]).encode()
         default = cache_dir / "antigravity" / f"models-{zlib.crc32(source):08x}.json"
         self._file = Path(absolute(settings["modelsCachePath"])) if settings["modelsCachePath"] else default
         self._labels: dict[str, str] | None = None

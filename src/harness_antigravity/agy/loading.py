@@ -81,7 +81,7 @@ def messages(prompt: str, *, structured: bool = False) -> list[str]:
     waiting = f"More follows. Do not act on it yet. {_PLACEHOLDER if structured else _ACKNOWLEDGEMENT}"
     last = "That was the last part. Join the parts in order, and respond to the whole message now."
     return [
-        f"Part {number}{f' of {number}' * (number == len(pieces))} of one long message is between the tags below.\n"
+        f"Part {number} of one long message is between the tags below.\n"
         f"{_tagged(piece)}\n{last if number == len(pieces) else waiting}"
         for number, piece in enumerate(pieces, 1)
     ]

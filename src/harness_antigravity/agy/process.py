@@ -93,7 +93,7 @@ class Process(asyncio.SubprocessProtocol):
     async def stop(self, *, interrupt: bool) -> None:
         """End agy and its descendants, within about two seconds. `interrupt` is for one in mid-work."""
         if self._transport:
-            from harness.processes import end_processes
+            from harness import end_processes
 
             self.close_input()
             if not interrupt:

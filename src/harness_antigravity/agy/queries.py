@@ -9,7 +9,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from harness import ErrorCode, Quota, RouteError
+from harness import ErrorCode, Quota, RouteError, write_atomically
 from harness_antigravity.agy.diagnosis import closing, failure
 from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.spawner import Spawner
@@ -20,6 +20,8 @@ _OUTPUT_BYTES = 4 * 1024 * 1024
 
 
 class SignIn(StrEnum):
+    """The kinds of sign-in, worded for a report."""
+
     CONSUMER = "a personal Google account"
     API_KEY = "a Gemini API key"
     CLOUD = "Google Cloud credentials"
@@ -27,24 +29,35 @@ class SignIn(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Account:
+    """What `/config` tells of the sign-in."""
+
     kind: SignIn
     #: Use beyond the plan's quota is paid for with credits.
     paid_overage: bool
 
 
+@dataclass(slots=True)
+class _Run:
+    task: asyncio.Task[tuple[str, str] | RouteError]
+    abandoned: asyncio.Future[None]
+    callers: int = 0
+
+
 class Queries:
-    """Each raises `RouteError` when agy fails."""
+    """Short runs of agy. Each raises `RouteError` when agy fails, and equal ones that overlap are one run."""
 
     def __init__(self, settings: Settings, spawner: Spawner) -> None:
         self._settings = settings
         self._spawner = spawner
-        self._running: set[asyncio.Future[None]] = set()
+        self._running: dict[tuple[str, ...], _Run] = {}
         self._closed = False
 
     async def version(self) -> str:
+        """The bare number that `agy --version` prints."""
         return (await self._run("--version", bare=True))[0].strip()
 
     async def help(self) -> str:
+        """The text of `agy --help`."""
         return "".join(await self._run("--help", bare=True)).strip()
 
     async def agents(self) -> list[str]:
@@ -53,22 +66,17 @@ class Queries:
 
     async def models(self) -> list[tuple[str, str]]:
         """Ids with their labels. This is also the one safe test of the sign-in."""
+        home = self._key_home()
         try:
-            return parse_models((await self._run("models"))[0])
+            return parse_models((await self._run("models", home=home))[0])
         except RouteError as error:
-            if error.code == ErrorCode.AUTH and (fix := self.provider_fix()):
-                raise RouteError(error.code, f"agy is signed out, so it lists no models.\n{fix}") from None
+            if error.code == ErrorCode.AUTH and home:
+                fix = f'Check `GEMINI_API_KEY`, or put "modelProvider": "gemini" in {SETTINGS_FILE} too.'
+                raise RouteError(error.code, f"agy lists no models for the API key.\n{fix}") from None
             raise
 
-    def provider_fix(self) -> str:
-        """What to do where calls use an API key, and `agy models` does not: it ignores `--settings`."""
-        own, saved = (keys.get("modelProvider") for keys in (self._settings["settings"], saved_settings()))
-        if own != "gemini" or saved == "gemini":
-            return ""
-        return f'For the models of your API key, put "modelProvider": "gemini" in {SETTINGS_FILE} too.'
-
     async def quota(self) -> list[Quota] | None:
-        """None with an API key, which has no allowance to report."""
+        """What is left of the plan. None with an API key, which has no allowance to report."""
         # Signed out, a slash command opens a browser and waits for a minute.
         await self.models()
         try:
@@ -79,35 +87,54 @@ class Queries:
             raise
 
     async def account(self) -> Account:
-        """Call this only after `models` has shown that agy is signed in."""
+        """The kind of sign-in. Call this only after `models` has shown that agy is signed in."""
         return parse_account(await self._command("config"), os.environ)
 
     def close(self) -> None:
+        """End every run, and refuse further ones."""
         self._closed = True
-        for abandoned in self._running:
-            abandoned.cancel()
+        for run in self._running.values():
+            run.abandoned.cancel()
+
+    def _key_home(self) -> str:
+        """A home whose saved settings choose the API key, where only the row does.
+
+        `agy models` ignores `--settings`, and a key needs nothing else from the user's home.
+        """
+        saved, key = saved_settings(), {"modelProvider": "gemini"}
+        if key.items() <= saved.items() or not key.items() <= self._settings["settings"].items():
+            return ""
+        with self._spawner.writing() as folder:
+            home = folder / "key-home"
+            write_atomically(home / SETTINGS_FILE[2:], json.dumps(saved | key).encode(), durable=False)
+        return str(home)
 
     async def _command(self, name: str) -> str:
         # An agy old enough to take the command for a paid prompt refuses `--settings`.
         own = json.dumps({**self._settings["settings"], "agentMode": ""})
         return (await self._run(f"--settings={own}", "--output-format=json", f"--print=/{name}"))[0]
 
-    async def _run(self, *arguments: str, bare: bool = False) -> tuple[str, str]:
+    async def _run(self, *arguments: str, bare: bool = False, home: str = "") -> tuple[str, str]:
         if self._closed:
             raise closing()
-        abandoned: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._running.add(abandoned)
+        if not (run := self._running.get(arguments)):
+            abandoned: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+            task = self._spawner.own(self._to_its_end(arguments, bare, home, abandoned))
+            run = self._running[arguments] = _Run(task, abandoned)
+        run.callers += 1
         try:
-            result = await asyncio.shield(self._spawner.own(self._to_its_end(arguments, bare, abandoned)))
+            result = await asyncio.shield(run.task)
         finally:
-            abandoned.cancel()
-            self._running.discard(abandoned)
+            run.callers -= 1
+            if not run.callers:
+                del self._running[arguments]
+                run.abandoned.cancel()
         if isinstance(result, RouteError):
-            raise result
+            raise RouteError(result.code, result.message, result.retry_after_ms)
         return result
 
     async def _to_its_end(
-        self, arguments: Sequence[str], bare: bool, abandoned: asyncio.Future[None]
+        self, arguments: Sequence[str], bare: bool, home: str, abandoned: asyncio.Future[None]
     ) -> tuple[str, str] | RouteError:
         """stdout and stderr. A failure is returned, because the caller may have gone."""
         output = bytearray()
@@ -122,7 +149,7 @@ class Queries:
         process = self._spawner.process(receive)
         shared = [] if bare else [f"--log-file={process.log_file}", *self._settings["args"]]
         try:
-            await self._spawner.start(process, [*shared, *arguments])
+            await self._spawner.start(process, [*shared, *arguments], home=home)
             process.close_input()
             endings = [answered, process.over, abandoned]
             if not (await asyncio.wait(endings, timeout=_SECONDS, return_when=asyncio.FIRST_COMPLETED))[0]:
@@ -141,11 +168,13 @@ class Queries:
 
 
 def parse_models(output: str) -> list[tuple[str, str]]:
+    """The ids and labels in the output of `agy models`."""
     rows = (line.partition("\t") for line in output.splitlines())
     return [(key.strip(), label.strip()) for key, _, label in rows if key.strip() and label.strip()]
 
 
 def parse_quota(output: str) -> list[Quota]:
+    """The allowances in the result of `/usage`."""
     try:
         return [
             # Google's JSON leaves out a number that is zero.
@@ -158,6 +187,7 @@ def parse_quota(output: str) -> list[Quota]:
 
 
 def parse_account(output: str, env: Mapping[str, str]) -> Account:
+    """The sign-in that the result of `/config` shows."""
     try:
         result = _result(output)
         rows = (line.partition("\t") for line in result["response"].splitlines())

@@ -26,8 +26,39 @@ _WORTH_CONTINUING = 200
 _LEAST_OUTPUT_LIMIT = 8000
 
 
+class _Attempt:
+    """Text that was passed on before an error, to which the model's next attempt is compared."""
+
+    def __init__(self, text: str, *, unfinished: bool) -> None:
+        self.text = text
+        #: It was cut short, rather than rejected.
+        self.unfinished = unfinished
+        #: How much of its start the next attempt has repeated, and whether that has since gone another way.
+        self.shared = 0
+        self.diverged = False
+
+    def compare(self, piece: str) -> None:
+        if not self.diverged:
+            same = sum(takewhile(bool, map(eq, self.text[self.shared : self.shared + len(piece)], piece)))
+            self.shared, self.diverged = self.shared + same, same < len(piece)
+
+    @property
+    def is_repeated(self) -> bool:
+        return self.shared >= len(self.text.rstrip())
+
+    @property
+    def is_decided(self) -> bool:
+        """A long text that looks finished may have hit the output limit, which only the result can tell."""
+        in_doubt = len(self.text) >= _WORTH_CONTINUING and not self.unfinished and self.shared < _SAME_START
+        return self.diverged and not in_doubt
+
+    def is_continued_by(self, new: str) -> bool:
+        goes_on = len(self.text) >= _WORTH_CONTINUING or not new[0].isupper()
+        return self.unfinished and goes_on and self.shared < _SAME_START
+
+
 class ReplyText:
-    """Each method returns the events that can now be passed on."""
+    """Collects a turn's text. Each method returns the events that can now be passed on."""
 
     def __init__(self, prompt: str = "") -> None:
         # A model that was shown a notice may well begin its answer with it.
@@ -40,9 +71,8 @@ class ReplyText:
         self._held: list[str] = []
         self._half_character = ""
         self._damaged = False
-        self._retrying = False
-        #: Whether the attempt before the one that is held was cut short, rather than rejected.
-        self._unfinished = False
+        #: The attempt before the one that is held.
+        self._earlier: _Attempt | None = None
         self._output_tokens: int | None = None
 
     @property
@@ -57,19 +87,20 @@ class ReplyText:
             return []
         self._held.append(piece)
         self._damaged |= "\ufffd" in piece
-        if self._damaged or self._retrying or (not self._said and self._may_be_notice()):
+        if self._earlier:
+            self._earlier.compare(piece)
+        undecided = self._earlier and not (self._earlier.is_decided and piece.strip())
+        if self._damaged or undecided or ((self._earlier or not self._said) and self._may_be_notice()):
             return []
-        return self._pass_on(self._take_held())
+        return self._settle()
 
     def error(self, *, amid_text: bool) -> list[str | Retried]:
         """agy met an error, and may ask the model again."""
-        if self._may_be_notice():
-            self._held.clear()
-        wrote = bool(self._held) or not self._retrying
+        if self._earlier and not self._held:
+            return []
         events = self._settle()
-        if wrote:
-            self._unfinished = amid_text or (self._output_tokens or 0) >= _LEAST_OUTPUT_LIMIT
-        self._retrying = bool(self._said)
+        unfinished = amid_text or (self._output_tokens or 0) >= _LEAST_OUTPUT_LIMIT
+        self._earlier = _Attempt("".join(self._said), unfinished=unfinished) if self._said else None
         return events
 
     def tool(self) -> list[str | Retried]:
@@ -80,16 +111,16 @@ class ReplyText:
 
     def close(self, response: str = "", *, told_to_go_on: bool = False) -> list[str | Retried]:
         """End the turn. `response` is the result's copy of all its text, in which characters are whole."""
-        held = "".join(self._held)
-        if self._damaged and not self._retrying and response.startswith(self.text) and response != self.text:
-            held = response[len(self.text) :]
-            self._held = [held]
+        said, earlier = self.text, self._earlier
+        if self._damaged and not earlier and response.startswith(said) and response != said:
+            self._held = [response[len(said) :]]
         # The service's own words cost no tokens, whatever the prompt holds.
         notices = _NOTICES if self._output_tokens == 0 else self._notices
-        latest = (held if self._retrying else "".join(self._said) + held).strip()
+        latest = "".join(self._held if earlier else self._said + self._held).strip()
         if latest.startswith(notices) and len(latest) <= _LONGEST_NOTICE and "\n\n" not in latest:
             self.notice, self._held = latest, []
-        self._unfinished |= told_to_go_on
+        if earlier and told_to_go_on:
+            earlier.unfinished = True
         return self._settle()
 
     def _may_be_notice(self) -> bool:
@@ -99,22 +130,14 @@ class ReplyText:
 
     def _settle(self) -> list[str | Retried]:
         """Pass on what is held. A new attempt extends, continues or replaces the one before it."""
-        new, old = self._take_held(), "".join(self._said)
-        retrying, self._retrying, self._damaged = self._retrying, False, False
-        if not retrying or not new.strip():
-            return self._pass_on(new)
-        shared = len(list(takewhile(bool, map(eq, old, new))))
-        if not old[shared:].strip():
-            return self._pass_on(new[shared:])
-        goes_on = len(old) >= _WORTH_CONTINUING or not new[0].isupper()
-        if self._unfinished and goes_on and shared < _SAME_START:
+        new, earlier = "".join(self._held), self._earlier
+        self._held, self._earlier, self._damaged = [], None, False
+        if earlier and earlier.is_repeated:
+            return self._pass_on(new[earlier.shared :])
+        if not earlier or not new.strip() or earlier.is_continued_by(new):
             return self._pass_on(new)
         self._said = []
-        return [Retried(old), *self._pass_on(new)]
-
-    def _take_held(self) -> str:
-        held, self._held = "".join(self._held), []
-        return held
+        return [Retried(earlier.text), *self._pass_on(new)]
 
     def _pass_on(self, text: str) -> list[str | Retried]:
         if not text:

@@ -13,7 +13,7 @@ from harness_antigravity.agy.engine import Agy
 from harness_antigravity.agy.launch import Containment, Launch
 from harness_antigravity.agy.queries import SignIn
 from harness_antigravity.agy.settings import Settings
-from harness_antigravity.agy.terms import RULE, RULE_FIX
+from harness_antigravity.agy.terms import RULE, RULE_FIX, uses_key
 from harness_antigravity.agy.workspace import check_folders
 from harness_antigravity.route.route import AntigravityRoute
 
@@ -26,6 +26,7 @@ _FOLDER_FIX = (
 
 
 async def findings(route: AntigravityRoute) -> AsyncIterator[Finding]:
+    """The binary, the settings, the agent, the proxy, the sign-in and the catalog, then the ready line."""
     healthy = True
     async for finding in _all(route):
         healthy &= finding.status != "error"
@@ -35,14 +36,14 @@ async def findings(route: AntigravityRoute) -> AsyncIterator[Finding]:
 
 
 def failed(name: str, error: RouteError) -> Finding:
-    """A route's error has its fix on the last line."""
+    """An error as a finding. A route's error has its fix on its last line."""
     cause, _, fix = error.message.rpartition("\n")
     return Finding(name, "error", f"{error.code}: {cause or fix}", fix if cause else "")
 
 
 async def _all(route: AntigravityRoute) -> AsyncIterator[Finding]:
     agy, launch = route.agy, route.launch(Request(()))
-    binary = await _binary(agy)
+    binary, agent, proxy = await asyncio.gather(_binary(agy), _agent(launch, agy), _proxy(agy.settings))
     yield binary
     if warning := route.idle_setting():
         yield Finding("settings", "warning", warning, "Remove one of the two.")
@@ -50,8 +51,8 @@ async def _all(route: AntigravityRoute) -> AsyncIterator[Finding]:
         check_folders(launch)
     except RouteError as error:
         yield failed("folders", error)
-    yield await _agent(launch, agy)
-    yield await _proxy(agy.settings)
+    yield agent
+    yield proxy
     if binary.status == "ok":
         async for finding in _account(agy):
             yield finding
@@ -59,10 +60,10 @@ async def _all(route: AntigravityRoute) -> AsyncIterator[Finding]:
 
 async def _binary(agy: Agy) -> Finding:
     try:
-        version = await agy.queries.version()
+        version, usage = await asyncio.gather(agy.queries.version(), agy.queries.help())
         detail = f"{agy.executable()}, version {version}"
         # The release that brought the flag is not known, so the help is asked.
-        if "--settings" not in await agy.queries.help():
+        if "--settings" not in usage:
             return Finding("agy", "error", f"{detail}, has no --settings flag", UPDATE_FIX)
     except RouteError as error:
         return failed("agy", error)
@@ -83,7 +84,7 @@ async def _agent(launch: Launch, agy: Agy) -> Finding:
     except RouteError as error:
         return failed("agent", error)
     passed_over = launch.containment == Containment.TEXT_ONLY and agent.name != TEXT_AGENT
-    note = f" (the {TEXT_AGENT} that is there has tools or is outdated, and is left alone)" if passed_over else ""
+    note = f" (the {TEXT_AGENT} that is there does not suit, and is left alone)" if passed_over else ""
     if files := agent.files:
         # The check of the binary reports an agy that cannot answer.
         with suppress(RouteError):
@@ -122,6 +123,12 @@ async def _proxy(settings: Settings) -> Finding:
 
 
 async def _account(agy: Agy) -> AsyncIterator[Finding]:
+    if uses_key(agy.settings) and not os.environ.get("GEMINI_API_KEY"):
+        fix = (
+            "Export GEMINI_API_KEY wherever harness is started. An app's MCP server may need it in its `env`."
+        )
+        yield Finding("sign-in", "error", "agy is set to use an API key, and there is none", fix)
+        return
     try:
         await agy.catalog.refresh()
     except RouteError as error:
@@ -143,9 +150,7 @@ async def _account(agy: Agy) -> AsyncIterator[Finding]:
             yield Finding("sign-in", "warning", f"{detail}. {RULE}", RULE_FIX)
         else:
             yield Finding("sign-in", "ok", detail)
-    if fix := agy.queries.provider_fix():
-        yield Finding("catalog", "warning", "agy lists the models of your Google sign-in", fix)
-    elif unlisted := agy.catalog.unlisted():
+    if unlisted := agy.catalog.unlisted():
         detail = f"agy does not list {', '.join(unlisted)}"
         yield Finding("catalog", "warning", detail, "Check `model` and `models` against `harness models`.")
     else:

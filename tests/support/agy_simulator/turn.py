@@ -3,7 +3,8 @@
 Beside the steps of `model.py` it takes these:
 
     {"cut": "text"}                          text whose step never ends, as when the connection breaks
-    {"find": NAME, "replace": [OLD, NEW]}    look for a file in the lists that the messages give, and edit it
+    {"find": NAME}                           look for a file in the lists that the messages give, and quote it
+    {"find": NAME, "replace": [OLD, NEW]}    the same, and edit it
 
 A relative path in a tool's arguments is joined to the folder that the model takes for its workspace.
 """
@@ -116,7 +117,7 @@ class Turn:
         elif "tool" in step:
             self._use(step["tool"], step.get("args", {}), step.get("force"))
         elif "find" in step:
-            self._find_and_edit(step["find"], *step["replace"])
+            self._find_and_edit(step["find"], step.get("replace"))
         elif "cut" in step:
             self.response += step["cut"]
             self._step("agent_response", "ACTIVE", text_delta=step["cut"])
@@ -177,11 +178,15 @@ class Turn:
         dead = tool in tools.DEAD and self.world.since("1.5.0")
         return not dead and tool in map(tools.registered_name, self.state["tools"])
 
-    def _find_and_edit(self, name, old, new):
+    def _find_and_edit(self, name, replacement):
         path = finder.find(
             name, self.conversation.history, lambda page: self._use("read_file", {"Path": page})
         )
-        if path and old in self._use("read_file", {"Path": path}):
+        text = self._use("read_file", {"Path": path}) if path else ""
+        if not replacement:
+            self._say(text)
+        elif replacement[0] in text:
+            old, new = replacement
             self._use("edit_file", {"Path": path, "TargetContent": old, "ReplacementContent": new})
 
     def _use(self, tool, arguments, force=False):
