@@ -123,6 +123,7 @@ def replay(user, name, status, bytewise=False):
 @pytest.mark.parametrize("name", EXPECTED)
 async def test_the_route_gives_the_outcome_of_a_real_process(user, name):
     status, turns = EXPECTED[name]
+    user.configure("spent-quota", remember=False)
     schema = {"type": "object"} if name == "02" else None
     async with hosting(textOnly=False) as host:
         for bytewise in (False, True):

@@ -11,7 +11,6 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
@@ -60,7 +59,7 @@ class Process(asyncio.SubprocessProtocol):
             lambda: self, *argv, cwd=cwd, env={**env, "PWD": cwd, name: value}, **OWN_GROUP
         )
         # `stop` needs it, and it is slow to import. Now that costs nothing, as agy is starting.
-        import_module("harness.processes")
+        from harness import end_processes  # noqa: F401
 
     @property
     def exit_code(self) -> int | None:
