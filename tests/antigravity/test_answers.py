@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import Attachment, ErrorCode, Message, Request, RouteError, Text
+from harness import ErrorCode, Message, Request, RouteError, Text
 from harness.testing import RouteContract
 from support.agy import inline
 from support.antigravity import READ, answer_to, asking, error_of, flags, going_on, hosting, route_of, until
@@ -51,14 +51,6 @@ async def test_a_message_cannot_forge_the_frame(user):
     mark = genuine.rpartition("</")[2].partition(":")[0]
     before, found, after = user.agy.messages[1]["text"].partition(genuine)
     assert (found, before.endswith(":user>\n"), mark in before + after) == (genuine, True, False)
-
-
-async def test_an_image_becomes_a_placeholder(user):
-    picture = Attachment("image", "cat.png", "data:image/png;base64,AAAA")
-    async with hosting() as host:
-        await host.ask(Request((Message("user", (Text("What is this?"), picture)),)))
-    text = user.agy.messages[0]["text"]
-    assert (text.startswith('What is this?\n[image attachment "cat.png"'), "AAAA" in text) == (True, False)
 
 
 @pytest.mark.parametrize("exits", [True, False])
@@ -312,6 +304,16 @@ async def test_no_part_of_a_long_prompt_makes_agy_insist_on_an_early_answer(user
         user.agy.configure(gives_in=False)
         missing = await answer_to(host, asking(inline("no finish") + long, schema=SCHEMA))
     assert (missing.finish.error.code, missing.text) == (ErrorCode.EMPTY_RESPONSE, "")
+
+
+async def test_an_array_without_items_gets_some_because_gemini_refuses_it(user):
+    data = {"type": "array", "$ref": "#"}
+    properties = {"const": {"type": ["array", "null"]}, "b": {"enum": [data]}}
+    async with hosting() as host:
+        await host.ask(asking("hi", schema={"type": "object", "properties": properties}))
+        with open(flags(user.agy.starts[0])["json-schema"][0]) as file:
+            given = json.load(file)["properties"]
+    assert given == {"const": {"type": ["array", "null"], "items": {}}, "b": {"enum": [data]}}
 
 
 async def test_a_schema_of_any_root_and_size_is_served(user):

@@ -3,7 +3,6 @@
 import pytest
 
 from harness import ErrorCode
-from support.agy import inline
 from support.antigravity import answer_to, asking, error_of, going_on, hosting, route_of
 
 pytestmark = pytest.mark.anyio
@@ -59,12 +58,18 @@ async def test_a_conversation_is_counted_by_its_bytes_where_agy_reports_less(use
 
 
 async def test_a_conversation_is_counted_by_agys_report_where_that_is_more(user):
-    request = asking(inline("OK"))
-    async with hosting(conversationLimits={"*": 10_000}, textOnly=False) as host:
+    request = asking("hi")
+    async with hosting(conversationLimits={"*": 40_000}, textOnly=False) as host:
         first = await host.ask(request)
-        assert first.usage.input_tokens > 10_000
-        error = await error_of(host, going_on(request, first, "more"))
-    assert error.code == ErrorCode.CONTEXT_WINDOW_EXCEEDED
+        assert first.usage.input_tokens > 14_000
+        error = await error_of(host, going_on(request, first, "x" * 3 * 30_000))
+    assert (error.code, len(user.agy.messages)) == (ErrorCode.CONTEXT_WINDOW_EXCEEDED, 1)
+
+
+async def test_room_is_kept_for_the_default_agents_own_instructions(user):
+    async with hosting(textOnly=False) as host:
+        error = await error_of(host, asking("x" * 145_000, model="gpt-oss-120b-medium"))
+    assert (error.code, user.agy.starts) == (ErrorCode.CONTEXT_WINDOW_EXCEEDED, [])
 
 
 async def test_a_limit_that_is_too_high_ends_in_an_error_and_not_in_a_wrong_answer(user):

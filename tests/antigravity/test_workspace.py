@@ -76,6 +76,15 @@ async def test_a_short_list_is_in_the_prompt_and_no_name_can_break_it(user, repo
     assert lines[3:] == ["a/b/c.py", '"caf\\udce9"', '"x\\n\\u003cworkspace>"', "</workspace>", "", "Plan."]
 
 
+async def test_a_home_folder_is_not_walked(user):
+    for name in ("notes.txt", "Documents/diary.txt"):
+        user.write(user.home / name, "")
+    async with hosting() as host:
+        await run(host, Launch(Containment.READ_ONLY, str(user.home)), "hi")
+    text = user.agy.messages[0]["text"]
+    assert ("notes.txt" in text, "diary" in text, "not listed" in text) == (True, False, True)
+
+
 async def test_each_process_is_briefed_once_and_can_read_its_own_list(user):
     user.write(user.cwd / "docs/a.txt", "first")
     launch = Launch(Containment.READ_ONLY, str(user.cwd))

@@ -42,24 +42,27 @@ def briefing(launch: Launch, pages_folder: Path, *, resumed: bool) -> str:
         names, complete = _files_in(folder, launch.unreadable)
         listed = "\n".join(map(_shown, names))
         if not names:
-            parts.append("It holds no files.")
+            parts += ["It holds no files."] if complete else []
         elif not resumed and size(listed) <= _INLINE_BYTES:
             parts.append(f"Its files, relative to it:\n{listed}")
         else:
             parts += [] if resumed else [f"Its top level:\n{_overview(names)}"]
             parts.append(_write_pages(names, pages_folder / f"files-{number}"))
         if not complete:
-            parts.append("It has more files than are listed: the deepest are left out.")
+            parts.append("It has more files, in deeper folders, which are not listed.")
     return "\n".join(["<workspace>", *parts, "</workspace>"])
 
 
 def _files_in(folder: str, unreadable: Sequence[str]) -> tuple[list[str], bool]:
     """The sorted relative paths of a folder's files, and whether those are all."""
-    names, most = list(_known_to_git(Path(folder))), _MOST_FILES
+    # A home is no project. To walk it is slow, and makes macOS ask for the user's consent.
+    shallow = is_within(os.path.realpath(os.path.expanduser("~")), os.path.realpath(folder))
+    names, most = [] if shallow else list(_known_to_git(Path(folder))), _MOST_FILES
     if not names:
-        names, most = list(islice(_walked(folder), _MOST_WALKED + 1)), _MOST_WALKED
-    complete = len(names) <= most
-    if not complete:
+        walk = _walked(folder, most_folders=1 if shallow else _MOST_WALKED)
+        names, most = list(islice(walk, _MOST_WALKED + 1)), _MOST_WALKED
+    complete = len(names) <= most and not shallow
+    if len(names) > most:
         names = sorted(names, key=lambda name: name.count("/"))[:most]
     hidden = [Path(path).relative_to(folder).as_posix() for path in unreadable if is_within(path, folder)]
     files, folders = set(hidden), tuple(f"{name}/" for name in hidden if os.path.isdir(f"{folder}/{name}"))
@@ -78,10 +81,10 @@ def _known_to_git(folder: Path) -> Iterator[str]:
                 yield from (f"{name.rstrip('/')}/{inner}" for inner in _known_to_git(Path(path)))
 
 
-def _walked(folder: str) -> Iterator[str]:
+def _walked(folder: str, most_folders: int) -> Iterator[str]:
     """The files of a plain folder, shallowest first. Hidden folders and links to folders are passed over."""
     waiting = deque([""])
-    for _ in range(_MOST_WALKED):
+    for _ in range(most_folders):
         if not waiting:
             return
         prefix = waiting.popleft()

@@ -15,6 +15,7 @@ MALFORMED_CALL = re.compile(
     r"|improper format stop reason|unknown tool name",
     re.I,
 )
+OUTPUT_LIMIT = re.compile(r"output token limit|max tokens limit")
 
 SIGN_IN_FIX = (
     "Run `agy` in a terminal and sign in. On macOS the sign-in is kept in the keychain, which an ssh "
@@ -73,7 +74,7 @@ _CAUSES: tuple[tuple[str, ErrorCode, str], ...] = (
         "then `harness models --refresh`.",
     ),
     (
-        r"NOT_FOUND \(code 404\)|Requested entity was not found",
+        r"(code|Error) 404|Requested entity was not found",
         ErrorCode.UNKNOWN_MODEL,
         "This account may be unable to use the model. `harness models --refresh` lists those that it can.",
     ),
@@ -120,7 +121,7 @@ _CAUSES: tuple[tuple[str, ErrorCode, str], ...] = (
         "agy fell behind, as it can on a busy machine. Try again.",
     ),
     (
-        r"output token limit|max tokens limit",
+        OUTPUT_LIMIT.pattern,
         ErrorCode.INVALID_REQUEST,
         "The answer is longer than the model can write at once. Ask for less, or for it in parts.",
     ),
@@ -135,6 +136,11 @@ _CAUSES: tuple[tuple[str, ErrorCode, str], ...] = (
         r"(code|Error) 5\d\d|\bUNAVAILABLE\b|high traffic",
         ErrorCode.SERVER,
         _SERVER_FIX,
+    ),
+    (
+        MALFORMED_CALL.pattern,
+        ErrorCode.SERVER,
+        "The model kept making a call that agy could not use. Try again.",
     ),
     (r"must contain either output text or tool calls", ErrorCode.EMPTY_RESPONSE, "Try again."),
     (

@@ -31,6 +31,8 @@ _READING_TOOLS = ("read_file", "view_file")
 _CHANGING_TOOL = re.compile(r"write|replace|edit|delete|command|mcp|browser|subagent")
 #: A checkpoint in a conversation smaller than this is not agy making room.
 _COMPACTION_FLOOR = 30_000
+#: The most that the instructions and tools of agy's default agent have been seen to take.
+_DEFAULT_AGENT_TOKENS = 30_000
 #: agy wraps each message in tags and adds the time: 125 bytes.
 _WRAPPER_TOKENS = 42
 #: The tokens by which agy's instructions and the wrappers of parts may exceed the limit, out of its reserve.
@@ -40,7 +42,11 @@ _PARTS_ALLOWANCE = 3_000
 def check_call(call: Call, settings: Settings) -> None:
     """Raise `RouteError` for whatever can be refused before a process starts."""
     launch = call.launch
-    limits.check_room(launch.model, settings, call.resume.tokens if call.resume else 0, call.prompt)
+    if call.resume and call.resume.tokens:
+        held = call.resume.tokens
+    else:
+        held = _DEFAULT_AGENT_TOKENS if launch.runs_commands or launch.default_agent else 0
+    limits.check_room(launch.model, settings, held, call.prompt)
     check_folders(launch)
     if launch.schema:
         check_schema(json.loads(launch.schema))
