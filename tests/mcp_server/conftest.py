@@ -1,13 +1,33 @@
+import json
+import os
+from pathlib import Path
+
 import pytest
 
 from support.mcp_client import PROTOCOLS, Server
 from support.user import User
+
+# The scanner's rules take seconds to compile, so all the throwaway users share one cache.
+os.environ.setdefault("KF_RULE_CACHE_DIR", str(Path.home() / ".cache" / "harness-tests"))
+#: With Cloud credentials Google's rule for personal plans does not apply, so no result opens with it.
+CLOUD = {"AGY_ADC_AUTH": "true"}
+
+
+@pytest.fixture
+def user(user):
+    user.env |= CLOUD
+    return user
 
 
 @pytest.fixture(scope="session", params=PROTOCOLS, ids=PROTOCOLS.get)
 def server(request, tmp_path_factory):
     """One server for each protocol, shared by the tests that need only a project of their own."""
     user = User(tmp_path_factory.mktemp("shared 用户"))
+    user.env |= CLOUD
+    rows = {"tools-antigravity": {"allowSkipPermissions": True}, "spent-quota": {"remember": False}}
+    user.write(
+        "cordis.patch.yml", json.dumps([{"id": row, "config": config} for row, config in rows.items()])
+    )
     with Server(user, request.param) as server:
         yield server
     assert not user.agy.survivors(), "agy or a child of it outlived the server"

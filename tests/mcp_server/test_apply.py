@@ -42,6 +42,7 @@ def test_a_patch_that_would_fit_twice_is_applied_once(server, project, before, a
 
 def test_after_an_apply_that_was_killed_every_call_says_where_the_users_files_are(user, project):
     commit(project, {"a.txt": "a\n", "z.txt": "1\n2\n3\n4\n", ".gitattributes": "a.txt filter=cut\n"})
+    user.configure("tools-antigravity", allowSkipPermissions=True)
     with Server(user) as first:
         task = delegate(first, project, "echo A > a.txt; echo 5 >> z.txt")["taskId"]
         ended(first, task)

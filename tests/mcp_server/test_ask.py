@@ -40,7 +40,7 @@ def test_an_ask_runs_the_default_agent_in_its_folder_and_reports_its_conversatio
     assert text_of(result) == result.structured_content["answer"] == "你好"
     assert result.structured_content["conversationId"] == agy.messages[-1]["conversation"]
     assert result.structured_content["usage"]["outputTokens"] > 0
-    assert agy.heard() == "Reply with exactly: 你好"
+    assert agy.heard().endswith("\nReply with exactly: 你好")
     assert agy.launch()["cwd"] == str(project)
     assert not any(
         flag(agy.launch(), name) for name in ("--agent", "--model", "--dangerously-skip-permissions")
@@ -197,10 +197,13 @@ def test_a_plan_is_validated(server, agy, project):
     agy.when("goal two", {"structured": PLAN | {"steps": "soon"}})
     arguments = {"workingDir": project, "contextFiles": ["a.py", ".env"], "acceptance": ["tests pass"]}
     result = server.call("plan-antigravity", goal="goal one", constraints="no new files", **arguments)
-    assert json.loads(text_of(result)) == result.structured_content["plan"] == PLAN
+    assert result.structured_content["plan"] == PLAN
+    assert text_of(result).endswith("may hold credentials (1):\n- .env")
     assert all(words in agy.heard() for words in ("M1", "notes/b.md", "tests pass", "no new files"))
     assert "hunter2" not in agy.heard()
     assert [entry["path"] for entry in result.structured_content["leftOut"]] == [".env"]
+
+    assert json.loads(server.text("plan-antigravity", goal="goal one", workingDir=project)) == PLAN
 
     failed = server.begin("plan-antigravity", goal="goal two", **arguments).result()
     assert failed.is_error

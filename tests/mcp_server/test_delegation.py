@@ -89,9 +89,10 @@ def test_a_clean_up_that_was_cut_short_is_finished_and_a_moved_repository_is_nam
 
 @one_protocol
 def test_a_checkout_that_fails_leaves_no_branch_and_no_worktree(server, project):
-    commit(project, BASE)
-    server.user.write(project / ".git/hooks/post-checkout", "#!/bin/sh\necho no husky; exit 1").chmod(0o755)
-    assert "no husky" in server.error(DELEGATE, task="x", workingDir=project)
+    commit(project, BASE | {".gitattributes": "run.sh filter=broken\n"})
+    git(project, "config", "filter.broken.smudge", "echo no key >&2; false")
+    git(project, "config", "filter.broken.required", "true")
+    assert "no key" in server.error(DELEGATE, task="x", workingDir=project)
     assert git(project, "branch", "--format=%(refname:short)") == "main"
     assert len(git(project, "worktree", "list").splitlines()) == 1
 

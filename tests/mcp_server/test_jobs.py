@@ -46,7 +46,7 @@ def test_a_job_edits_its_workspace_and_reports_its_end(server, agy, project):
     )
 
     log = server.data(BG, action="tail", taskId=task)["log"]
-    assert "write_to_file" in log
+    assert "[write_file]" in log
     assert "step_update" not in log
     assert server.data(BG, action="tail", taskId=task, lines=1)["log"] == "line 2"
     assert server.data(BG, action="stop", taskId=task) == {"stopped": False, "task": job}
@@ -73,7 +73,7 @@ def test_a_job_that_is_refused_or_out_of_time_has_failed(server, project, steps,
 
 @one_protocol
 def test_a_job_whose_closing_words_agy_retried_has_completed(server, project):
-    task = start(server, edit("a", "x"), "I wro", {"retried": "broken-stream"}, "te a.", workingDir=project)
+    task = start(server, edit("a", "x"), "I wro", {"retried": "broken-stream"}, "I wrote a.", workingDir=project)
     assert server.data(BG, action="wait", taskId=task)["answer"] == "I wrote a."
 
 
@@ -139,9 +139,9 @@ def test_a_start_that_cannot_work_fails_and_leaves_nothing(user, project):
 
 
 def test_kill_9_during_the_checkout_leaves_a_job_and_no_stray_worktree(user, project):
-    commit(project, BASE)
-    hook = f"#!/bin/sh\ntouch '{user.root}/begun'; until [ -e '{user.root}/gate' ]; do sleep 0.05; done"
-    user.write(project / ".git/hooks/post-checkout", hook).chmod(0o755)
+    commit(project, BASE | {".gitattributes": "run.sh filter=slow\n"})
+    gate = f"touch '{user.root}/begun'; until [ -e '{user.root}/gate' ]; do sleep 0.05; done; cat"
+    git(project, "config", "filter.slow.smudge", gate)
     with Server(user) as server:
         server.begin(DELEGATE, task=inline(edit("new", "work"), "done"), workingDir=project)
         eventually((user.root / "begun").exists)
@@ -156,6 +156,7 @@ def test_kill_9_during_the_checkout_leaves_a_job_and_no_stray_worktree(user, pro
 @pytest.mark.parametrize("mode", PROTOCOLS)
 def test_after_kill_9_a_job_a_delegation_and_a_session_are_found_in_their_true_state(user, project, mode):
     commit(project, BASE)
+    user.configure("tools-antigravity", allowSkipPermissions=True)
     gate = f"until [ -e '{user.root}/gate' ]; do sleep 0.05; done"
     with Server(user, mode) as server:
         failing = start(server, shell(gate), {"fail": "quota"}, skipPermissions=True)

@@ -7,6 +7,8 @@ Schema = dict[str, Any]
 
 
 class Definition(NamedTuple):
+    """One tool as `tools/list` shows it, and where its handler is."""
+
     name: str
     #: `module:function`, within `handlers`.
     handler: str
@@ -53,10 +55,12 @@ _ASKS_AGY = _hints(readOnly=True, idempotent=True, openWorld=True)
 _LOCAL = _hints(readOnly=True, idempotent=True, openWorld=False)
 
 _MODEL = _text("A model's id or label, from list-models. Omit it for agy's default.")
+_ANY_MODEL = _text("A model's id or label, ROUTE/MODEL, or an alias. Omit it for the user's default.")
+_EXCLUDE = _texts("Leave out paths that match one of these .gitignore patterns, or contain it as text.")
 _FOLDER = _text("The project's folder. Default: the one that the server was started in.")
 _CD = _text("Another name for workingDir, which outranks it.")
 _TIMEOUT = _of("number", "Milliseconds allowed.")
-_SKIP = _flag("Let agy run any command and write anywhere, unasked.")
+_SKIP = _flag("Let agy run any command and write anywhere, unasked. The user must have allowed this.")
 _SANDBOX = _flag("Run agy's commands in its sandbox.")
 _ADD_DIRS = _texts("More folders that agy may work in.")
 _MAX_CALLS = _of("integer", "Refuse work that needs more model calls than this. Usually 20.", minimum=1)
@@ -80,6 +84,7 @@ _ASK = Definition(
             "object",
             "A JSON Schema, with any of its keywords. The answer is then JSON that fits it.",
             properties={"type": {"type": "string"}},
+            additionalProperties=True,
         ),
         skipPermissions=_SKIP,
         sandbox=_SANDBOX,
@@ -135,15 +140,18 @@ _REVIEW = Definition(
     "review-changes",
     "review:review",
     "Review a git change of any size: a commit, a branch, or by default all that is uncommitted, new files "
-    "included. Changes nothing. Ignored files and credentials are never sent.",
+    "included. Changes nothing. Ignored, generated and credential files are left out, and secrets that a "
+    "scan finds are replaced. The result lists both.",
     _hints(readOnly=True, destructive=False, idempotent=True, openWorld=True),
     _object(
         prompt=_text("What to look at most closely."),
         uncommitted=_of("boolean", "Review the working tree: the default, or in addition to base."),
         base=_text("Review what HEAD adds to this branch."),
         commit=_text("Review this one commit. It outranks base."),
+        paths=_texts("Review only the changes to these files and folders."),
+        exclude=_EXCLUDE,
         title=_text("A title for the review."),
-        model=_MODEL,
+        model=_ANY_MODEL,
         workingDir=_FOLDER,
         timeout=_TIMEOUT,
         maxCalls=_MAX_CALLS,
@@ -176,7 +184,7 @@ _BRAINSTORM = Definition(
     _object(
         "prompt",
         prompt=_text("The challenge.", minLength=1),
-        model=_MODEL,
+        model=_ANY_MODEL,
         cd=_text("The project's folder. Nothing in it is read."),
         methodology=_choice(
             "divergent convergent scamper design-thinking lateral auto", "The way to think.", default="auto"
@@ -217,8 +225,8 @@ _BACKGROUND = Definition(
 _DIGEST = Definition(
     "digest-antigravity",
     "digest:digest",
-    "Answer a question about many files without reading them yourself. Changes nothing. Ignored files and "
-    "credentials are never sent, and the result lists all that was left out.",
+    "Answer a question about many files without reading them yourself. Changes nothing. Ignored and "
+    "credential files are left out, and secrets that a scan finds are replaced. The result lists both.",
     _hints(readOnly=True, destructive=False, openWorld=False),
     _object(
         "question",
@@ -228,11 +236,11 @@ _DIGEST = Definition(
         workingDir=_FOLDER,
         recursive=_flag("Go into subfolders.", default=True),
         extensions=_texts("Take only names that end in one of these, such as .ts."),
-        exclude=_texts("Leave out paths that contain one of these."),
+        exclude=_EXCLUDE,
         maxBytesPerFile=_of("integer", "Send only this much of a file.", minimum=1024, default=200_000),
         maxTotalBytes=_of("integer", "Send only this much in all.", minimum=10_000, default=8_388_608),
         shape=_choice("summary detailed qa", "A paragraph, a report or a direct answer.", default="qa"),
-        model=_MODEL,
+        model=_ANY_MODEL,
         timeout=_TIMEOUT,
         maxCalls=_MAX_CALLS,
         dryRun=_DRY_READ,

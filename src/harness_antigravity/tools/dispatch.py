@@ -1,4 +1,4 @@
-"""Joining each definition to its handler. A handler's module loads at its first call, not at the start."""
+"""Joins each definition to its handler. A handler's module loads at its first call, not at the start."""
 
 import asyncio
 import errno
@@ -12,22 +12,25 @@ from harness import HarnessError, PluginContext, Progress, Tool, ToolResult
 from harness_antigravity.tools.definitions import DEFINITIONS, Definition
 
 if TYPE_CHECKING:
-    from harness_antigravity.tools.calls.use import Use
+    from harness_antigravity.tools.calls.context import ToolContext
+    from harness_antigravity.tools.calls.results import Report
     from harness_antigravity.tools.state.shared import State
 
 
 def tools(context: PluginContext) -> list[Tool]:
+    """The tools of one row. They share one state."""
+
     @cache
     def state() -> "State":
         from harness_antigravity.tools.state.shared import State
 
-        made = State(context.state_dir, context.config)
+        made = State(context)
         context.cleanup.push_async_callback(made.store.aclose)
         return made
 
     @cache
-    def loading(handler: str) -> "asyncio.Task[Callable[[Use], Awaitable[ToolResult]]]":
-        """In a thread, so that a first call holds up no other request."""
+    def loading(handler: str) -> "asyncio.Task[Callable[[ToolContext], Awaitable[Report]]]":
+        """Import a handler in a thread, so that a first call holds up no other request."""
         return asyncio.create_task(
             asyncio.to_thread(pkgutil.resolve_name, f"{__package__}.handlers.{handler}")
         )
@@ -35,13 +38,16 @@ def tools(context: PluginContext) -> list[Tool]:
     async def run(tool: Definition, arguments: dict[str, Any], progress: Progress) -> ToolResult:
         started, outcome = time.monotonic(), "error"
         handle = await asyncio.shield(loading(tool.handler))
-        from harness_antigravity.tools.calls.use import Use
+        from harness_antigravity.tools.calls.context import ToolContext
+        from harness_antigravity.tools.calls.results import fitted
 
         # Handlers share code, which must not see an argument that this tool's schema has not checked.
         known = {name: arguments[name] for name in tool.arguments["properties"] if name in arguments}
         try:
-            with Use(context, state(), known, progress) as use:
-                result = await handle(use)
+            with ToolContext(context, state(), tool.name, known, progress) as call:
+                report = await handle(call)
+            results = partial(state().store.subfolder, "results")
+            result = await fitted(report, call.notes, context.config["maxResultBytes"], results)
             outcome = "error" if result.is_error else "ok"
             return result
         except asyncio.CancelledError:

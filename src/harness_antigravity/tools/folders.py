@@ -12,14 +12,27 @@ _PROJECT_FILES = (".git", "package.json", "pyproject.toml", "Cargo.toml", "go.mo
 
 
 def configured_folder(setting: str) -> Path | None:
-    """The folder that the environment or the settings give to a call that names none."""
+    """The folder that `AGY_MCP_CWD` or the settings give to a call that names none."""
     for source, name in (("AGY_MCP_CWD", os.environ.get("AGY_MCP_CWD")), ("the workingDir setting", setting)):
         if name:
             return existing_folder(source, name, Path())
-    for variable in ("PWD", "INIT_CWD"):
-        if os.path.isdir(name := os.environ.get(variable, "")):
-            return Path(os.path.realpath(name))
     return None
+
+
+def started_folder(prompt: str = "") -> Path:
+    """The folder that the server was started in, unless that is plainly not the project.
+
+    A client that changes folder before it starts a server leaves a stale `PWD`. So the variables count only
+    in the root and home folders, where desktop clients start their servers.
+    """
+    here = Path.cwd()
+    named = [os.environ.get(variable, "") for variable in ("PWD", "INIT_CWD")]
+    others = [Path(os.path.realpath(name)) for name in named if os.path.isdir(name)]
+    if here in (here.parent, Path.home().resolve()):
+        return next((other for other in others if other != here), None) or mentioned_project(prompt) or here
+    if "@" not in prompt or here in others or nearest_with(_PROJECT_FILES, here):
+        return here
+    return mentioned_project(prompt) or here
 
 
 def existing_path(argument: str, name: str, base: Path) -> Path:
@@ -32,7 +45,7 @@ def existing_path(argument: str, name: str, base: Path) -> Path:
 
 
 def existing_folder(argument: str, name: str, base: Path) -> Path:
-    """A file stands for the folder that holds it."""
+    """`name` as a real folder. A file stands for the folder that holds it."""
     path = Path(os.path.realpath(existing_path(argument, name, base)))
     if path.is_dir():
         return path
@@ -50,7 +63,7 @@ def nearest_with(names: Iterable[str], start: Path) -> Path | None:
 
 
 def mentioned_project(prompt: str) -> Path | None:
-    """Desktop clients start a server in no useful folder, so `@/a/path` in the prompt names the project."""
+    """The project around the first `@/absolute/path` in a prompt."""
     for mention in _MENTION.finditer(prompt):
         name = mention[mention.lastindex or 0]
         if os.path.isabs(name) and os.path.exists(name):

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -12,6 +12,11 @@ from pathlib import Path
 from harness import HarnessError
 
 LARGEST_OUTPUT = 512 * 1024 * 1024
+SHALLOW_FIX = "This clone is shallow: `git fetch --unshallow` gets the rest of its history."
+#: The mode that git gives to a submodule.
+SUBMODULE_MODE = "160000"
+#: How the file starts that git keeps in place of one in Git LFS.
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 #: These would point git away from the folder that the caller named, as when a git hook started the client.
 _REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_DIFF_OPTS")
 _OPTIONS = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
@@ -23,6 +28,8 @@ class GitError(HarnessError):
 
 @dataclass(frozen=True, slots=True)
 class Git:
+    """Runs git in one folder."""
+
     folder: Path
     env: Mapping[str, str] = field(default_factory=dict)
 
@@ -35,6 +42,7 @@ class Git:
             raise GitError(f"{error}\nSet workingDir to a folder in a git repository.") from None
 
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
+        """What a command prints. Raises `GitError` when it fails."""
         inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as complaints:
             given.write(stdin)
@@ -73,14 +81,15 @@ class Git:
         """The paths that a command prints with `-z`."""
         return os.fsdecode(self.run(*args)).split("\0")[:-1]
 
-    def succeeds(self, *args: str) -> bool:
+    def succeeds(self, *args: str, stdin: bytes = b"") -> bool:
         try:
-            self.run(*args)
+            self.run(*args, stdin=stdin)
         except GitError:
             return False
         return True
 
     def find_commit(self, revision: str) -> str | None:
+        """The id of the commit that a revision names, if it names one."""
         if revision.startswith("-") or "\0" in revision:
             return None
         try:
@@ -94,11 +103,52 @@ class Git:
         """The id of the commit that a caller named. Only the id goes into later commands."""
         if found := self.find_commit(revision):
             return found
-        raise HarnessError(f"{argument}: {revision!r} is no branch, tag or commit of {self.folder}")
+        # As `git switch` does, take a name that only a remote has.
+        remote = {name: self.find_commit(name) for name in (f"{each}/{revision}" for each in self.remotes())}
+        commits = {commit for commit in remote.values() if commit}
+        if len(commits) == 1:
+            return commits.pop()
+        if commits:
+            choices = " or ".join(name for name, commit in remote.items() if commit)
+            raise HarnessError(f"{argument}: the remotes differ on {revision!r}. Write {choices}.")
+        hint = f". {SHALLOW_FIX}" if self.is_shallow() else ""
+        raise HarnessError(f"{argument}: {revision!r} is no branch, tag or commit of {self.folder}{hint}")
+
+    def remotes(self) -> list[str]:
+        return self.text("remote").splitlines()
+
+    def is_shallow(self) -> bool:
+        """Whether this clone lacks the older part of its history."""
+        return self.text("rev-parse", "--is-shallow-repository") == "true"
+
+    def blobs(self, ids: Sequence[str]) -> dict[str, bytes]:
+        """The contents of some objects by id. One that is missing is left out."""
+        output = self.run("cat-file", "--batch", stdin="".join(f"{each}\n" for each in ids).encode())
+        found, start = {}, 0
+        while start < len(output):
+            end = output.index(b"\n", start)
+            name, _, *size = output[start:end].decode().split()
+            start = end + 1
+            if size:
+                found[name] = output[start : start + int(size[0])]
+                start += int(size[0]) + 1
+        return found
+
+    def sizes(self, ids: Sequence[str]) -> dict[str, int]:
+        """The sizes of some objects by id. One that is missing is left out."""
+        output = self.run("cat-file", "--batch-check", stdin="".join(f"{each}\n" for each in ids).encode())
+        lines = (line.split() for line in output.decode().splitlines())
+        return {name: int(size[0]) for name, _, *size in lines if size}
+
+    def with_attribute(self, attribute: str, names: Sequence[str], *values: str) -> set[str]:
+        """Those of some paths to which `.gitattributes` gives an attribute one of these values."""
+        output = self.run("check-attr", "-z", "--stdin", attribute, stdin=os.fsencode("\0".join(names)))
+        fields = os.fsdecode(output).split("\0")
+        return {name for name, value in zip(fields[::3], fields[2::3], strict=False) if value in values}
 
 
 def patches_by_file(patch: bytes) -> list[bytes]:
-    """A file that became a link, or the reverse, has two patches under the same first line."""
+    """A patch split by file. A file that became a link, or the reverse, has two under one first line."""
     starts: dict[bytes, int] = {}
     for header in re.finditer(rb"\n(diff --git .*)", b"\n" + patch):
         starts.setdefault(header[1], header.start())

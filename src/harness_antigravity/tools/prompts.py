@@ -33,10 +33,10 @@ def prompts(context: PluginContext) -> Iterator[Prompt]:
 
 
 async def _models(context: PluginContext) -> Sequence[str]:
-    from harness_antigravity.tools.calls.use import using_agy
+    from harness_antigravity.tools.calls.context import using_route
 
-    with using_agy(context) as agy:
-        models = await agy.catalog.models()
+    with using_route(context) as route:
+        models = await route.models()
     return list(dict.fromkeys([*(model.label for model in models), *(model.id for model in models)]))
 
 
@@ -45,7 +45,7 @@ async def _values(schema: Schema) -> Sequence[str]:
 
 
 def _render(tool: Definition, given: Mapping[str, str]) -> str:
-    """A prompt's values are all text, and a form sends those left blank too. The tool needs them typed."""
+    """The message for a prompt. Its values come as text, blank ones too, and the tool needs them typed."""
     arguments = {}
     for name, schema in tool.arguments["properties"].items():
         if text := given.get(name):

@@ -1,10 +1,10 @@
-"""Keeping a read-only run so in a workspace whose hooks agy would run unasked."""
+"""Copies a workspace without its hooks, so that a read-only run cannot trigger them."""
 
 import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +26,9 @@ async def without_hooks(call: Call, agy: Agy) -> AsyncIterator[Call]:
         yield call
         return
     private = Path(tempfile.mkdtemp(prefix="copy-", dir=agy.private_folder()))
-    copying = asyncio.create_task(asyncio.to_thread(_copy, workspace, private / workspace.name))
+    copying = asyncio.create_task(
+        asyncio.to_thread(_copy, workspace, call.launch.unreadable, private / workspace.name)
+    )
     try:
         launch = replace(call.launch, workspace=str(await asyncio.shield(copying)))
         yield replace(call, launch=launch, keep=False, spare=False, original=str(workspace))
@@ -35,9 +37,10 @@ async def without_hooks(call: Call, agy: Agy) -> AsyncIterator[Call]:
         await asyncio.to_thread(shutil.rmtree, private, ignore_errors=True)
 
 
-def _copy(workspace: Path, copy: Path) -> Path:
+def _copy(workspace: Path, unreadable: Sequence[str], copy: Path) -> Path:
     selected = select(workspace, [workspace], Filters()).files
     files = [file for file in selected if set(file.name.lower().split("/")).isdisjoint(CUSTOM_FOLDERS)]
+    files = [file for file in files if file.location not in unreadable]
     if sum(os.path.getsize(file.location) for file in files) > _LARGEST_COPY:
         raise HarnessError(
             f"{workspace} has hooks, so agy must read a copy without them, and it holds over "

@@ -3,32 +3,34 @@
 from collections import Counter
 from typing import Any
 
-from harness import HarnessError, ToolResult
+from harness import HarnessError
 from harness_antigravity.agy.call import Outcome
 from harness_antigravity.agy.launch import Containment
-from harness_antigravity.tools.calls.use import Use
+from harness_antigravity.tools.calls.context import ToolContext
+from harness_antigravity.tools.calls.models import run_agent
+from harness_antigravity.tools.calls.results import Report
 from harness_antigravity.tools.calls.wording import count, tidy
 from harness_antigravity.tools.calls.workers import run_each
 
 _PRIORITIES = ("high", "normal", "low")
 
 
-async def batch(use: Use) -> ToolResult:
-    arguments = use.arguments
+async def batch(context: ToolContext) -> Report:
+    arguments = context.arguments
     if not all(task["task"].strip() for task in arguments["tasks"]):
         raise HarnessError("tasks: every task needs some text.")
     ordered = sorted(arguments["tasks"], key=lambda task: _PRIORITIES.index(task["priority"]))
     prompts = [
         f"{task['task']} in {task['target']}" if task.get("target") else task["task"] for task in ordered
     ]
-    launch = await use.launch(Containment.EDITS, use.folder(prompts[0]))
+    launch = await context.launch(Containment.EDITS, context.folder(prompts[0]))
+    launch = await context.without_credentials(launch)
 
     async def work(number: int) -> Outcome:
-        return await use.run(
-            use.call(launch, prompts[number]), label=f"task {number + 1} of {len(prompts)}: "
-        )
+        label = f"task {number + 1} of {len(prompts)}: "
+        return await run_agent(context, context.call(launch, prompts[number]), label=label)
 
-    at_once = arguments.get("concurrency", use.settings["concurrency"]) if arguments["parallel"] else 1
+    at_once = arguments.get("concurrency", context.settings["concurrency"]) if arguments["parallel"] else 1
     outcomes = await run_each(work, len(prompts), int(at_once), stop_on_error=arguments["stopOnError"])
     results = [_entry(prompt, outcomes.get(number)) for number, prompt in enumerate(prompts)]
     tally = Counter(entry["status"] for entry in results)
@@ -38,7 +40,7 @@ async def batch(use: Use) -> ToolResult:
         lines.append(f"\n## {number}. {entry['status']}: {entry['task']}")
         lines += [entry[key] for key in ("error", "output") if key in entry]
     facts = {"total": len(results), **totals, "results": results}
-    return ToolResult("\n".join(lines), facts, is_error=bool(totals["failed"]))
+    return Report("\n".join(lines), facts, is_error=bool(totals["failed"]))
 
 
 def _entry(task: str, outcome: Outcome | None) -> dict[str, Any]:

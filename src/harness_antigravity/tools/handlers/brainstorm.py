@@ -1,9 +1,9 @@
 """`brainstorm`: ideas from a model that has no tools."""
 
-from harness import ToolResult
-from harness_antigravity.agy.launch import Containment
-from harness_antigravity.tools.calls.use import Use
-from harness_antigravity.tools.calls.wording import count, result_of, sections
+from harness_antigravity.tools.calls.context import ToolContext
+from harness_antigravity.tools.calls.models import ask_text, text_request
+from harness_antigravity.tools.calls.results import Report
+from harness_antigravity.tools.calls.wording import count, outcome_report, sections
 
 _METHODS = {
     "divergent": "Range as widely as you can, and judge nothing yet. No two ideas should share an approach.",
@@ -18,19 +18,22 @@ _METHODS = {
 _ANALYSIS = " Rate each from 1 to 5 for feasibility, impact and novelty, and end with the one to try first."
 
 
-async def brainstorm(use: Use) -> ToolResult:
-    use.folder()  # Nothing there is read, but a mistyped name is still the caller's mistake.
-    task = (
-        f"Give {count(use.arguments['ideaCount'], 'idea')}, numbered, each with a name and a short account."
-    )
+async def brainstorm(context: ToolContext) -> Report:
+    context.folder()  # Nothing there is read, but a mistyped name is still the caller's mistake.
+    ideas = count(context.arguments["ideaCount"], "idea")
+    task = f"Give {ideas}, numbered, each with a name and a short account."
     prompt = sections(
         {
-            "Task": task + _ANALYSIS * use.arguments["includeAnalysis"],
-            "Method": _METHODS[use.text("methodology")],
-            "Field": use.text("domain"),
-            "Constraints": use.text("constraints"),
-            "What is known": use.text("existingContext"),
-            "Challenge": use.required("prompt"),
+            "Task": task + _ANALYSIS * context.arguments["includeAnalysis"],
+            "Method": _METHODS[context.text("methodology")],
+            "Field": context.text("domain"),
+            "Constraints": context.text("constraints"),
+            "What is known": context.text("existingContext"),
+            "Challenge": context.required("prompt"),
         }
     )
-    return result_of(await use.run(use.call(await use.launch(Containment.TEXT_ONLY), prompt)))
+    request = text_request(context, prompt)
+    outcome = await ask_text(context, request)
+    if not outcome.error and request.model in context.host.aliases:
+        context.note(f"{outcome.model} answered.")
+    return outcome_report(outcome)

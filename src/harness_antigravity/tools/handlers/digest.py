@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from harness import HarnessError, ToolResult
-from harness_antigravity.tools.calls.study import study
-from harness_antigravity.tools.calls.use import Use
-from harness_antigravity.tools.calls.wording import count, sections
+from harness import HarnessError
+from harness_antigravity.tools.calls.context import ToolContext
+from harness_antigravity.tools.calls.map_reduce import map_reduce
+from harness_antigravity.tools.calls.results import Report
+from harness_antigravity.tools.calls.wording import count, sections, with_omissions
 from harness_antigravity.tools.folders import existing_path
 from harness_antigravity.tools.material.documents import Material
-from harness_antigravity.tools.material.screening import Reason, left_out_text
-from harness_antigravity.tools.material.selection import Filters, select
+from harness_antigravity.tools.material.left_out import Reason
+from harness_antigravity.tools.material.secrets import SecretScanner
+from harness_antigravity.tools.material.selection import Exclusions, Filters, select
 
 _SHAPES = {
     "summary": "One paragraph.",
@@ -22,16 +24,18 @@ _SHAPES = {
 _LARGEST_DIGEST = 512 * 1024 * 1024
 
 
-async def digest(use: Use) -> ToolResult:
-    question = use.required("question")
-    material = await asyncio.to_thread(_gather, use.folder(question), use.arguments)
+async def digest(context: ToolContext) -> Report:
+    question = context.required("question")
+    scanner = await context.state.scanner()
+    material = await asyncio.to_thread(_gather, context.folder(question), context.arguments, scanner)
     if not material.documents:
-        raise HarnessError(f"paths: these hold no text that can be sent.{left_out_text(material.left_out)}")
+        problem = "paths: these hold no text that can be sent."
+        return with_omissions(Report(problem, {"error": {"message": problem}}, is_error=True), material)
     reasons = [reason for _, reason in material.left_out]
-    return await study(
-        use,
+    return await map_reduce(
+        context,
         material,
-        sections({"The form of the answer": _SHAPES[use.text("shape")], "Question": question}),
+        sections({"The form of the answer": _SHAPES[context.text("shape")], "Question": question}),
         f"Digest of {count(len(material.documents), 'file')}, {material.total_bytes:,} bytes",
         ingested=[
             {"path": each.name, "size": each.size, "truncated": each.is_cut} for each in material.documents
@@ -42,14 +46,13 @@ async def digest(use: Use) -> ToolResult:
     )
 
 
-def _gather(folder: Path, arguments: Mapping[str, Any]) -> Material:
+def _gather(folder: Path, arguments: Mapping[str, Any], scanner: SecretScanner) -> Material:
     if arguments["maxTotalBytes"] > _LARGEST_DIGEST:
         raise HarnessError(f"maxTotalBytes can be at most {_LARGEST_DIGEST}.")
     paths = [existing_path("paths", name, folder) for name in arguments["paths"]]
-    filters = Filters(
-        arguments["recursive"], tuple(arguments.get("extensions", ())), tuple(arguments.get("exclude", ()))
-    )
+    extensions = tuple(each.removeprefix("*") for each in arguments.get("extensions", ()) if each.strip())
+    filters = Filters(arguments["recursive"], extensions, Exclusions(arguments.get("exclude", ()), folder))
     selection = select(folder, paths, filters)
     material = Material(left_out=selection.left_out)
-    material.read(selection.files, arguments["maxBytesPerFile"], arguments["maxTotalBytes"])
+    material.read(selection.files, scanner, arguments["maxBytesPerFile"], arguments["maxTotalBytes"])
     return material

@@ -2,12 +2,12 @@
 
 import asyncio
 
-from harness import ToolResult
-from harness_antigravity.tools.calls.study import study
-from harness_antigravity.tools.calls.use import Use
-from harness_antigravity.tools.calls.wording import count, sections
-from harness_antigravity.tools.material.changes import gather_changes
-from harness_antigravity.tools.material.screening import left_out_json, left_out_text
+from harness_antigravity.tools.calls.context import ToolContext
+from harness_antigravity.tools.calls.map_reduce import map_reduce
+from harness_antigravity.tools.calls.results import Report
+from harness_antigravity.tools.calls.wording import count, sections, with_omissions
+from harness_antigravity.tools.material.changes import Scope, gather_changes
+from harness_antigravity.tools.material.left_out import Reason
 
 _BRIEF = (
     "Review this change. An item is a file's diff or, for a new file, its whole text. Report what would go "
@@ -17,27 +17,25 @@ _BRIEF = (
 )
 
 
-async def review(use: Use) -> ToolResult:
-    folder = use.folder(use.text("prompt"))
-    scope, material = await asyncio.to_thread(
-        gather_changes,
-        folder,
-        use.text("commit"),
-        use.text("base"),
-        uncommitted=use.arguments.get("uncommitted", False),
+async def review(context: ToolContext) -> Report:
+    folder, arguments = context.folder(context.text("prompt")), context.arguments
+    scope = Scope(
+        context.text("commit"),
+        context.text("base"),
+        arguments.get("uncommitted", False),
+        arguments.get("paths", ()),
+        arguments.get("exclude", ()),
     )
+    compared, material = await asyncio.to_thread(gather_changes, folder, scope, await context.state.scanner())
     files = [document.name for document in material.documents]
     if not files:
-        answer = f"There are no changes to review ({scope})."
-        facts = {
-            "answer": answer,
-            "files": files,
-            "modelCalls": 0,
-            "leftOut": left_out_json(material.left_out),
-        }
-        return ToolResult(answer + left_out_text(material.left_out), facts)
+        answer = f"There are no changes to review ({compared})."
+        if any(reason is not Reason.IGNORED for _, reason in material.left_out):
+            answer = f"Nothing was reviewed ({compared}): every change was left out."
+        facts = {"answer": answer, "scope": compared, "files": files, "modelCalls": 0}
+        return with_omissions(Report(answer, facts), material)
     request = sections(
-        {"Task": _BRIEF, "The change": use.text("title"), "Look most closely at": use.text("prompt")}
+        {"Task": _BRIEF, "The change": context.text("title"), "Look most closely at": context.text("prompt")}
     )
-    heading = f"# Review: {use.text('title') or scope}, {count(len(files), 'file')}"
-    return await study(use, material, request, heading, files=files)
+    heading = f"# Review: {context.text('title') or compared}, {count(len(files), 'file')}"
+    return await map_reduce(context, material, request, heading, scope=compared, files=files)

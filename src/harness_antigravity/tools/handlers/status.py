@@ -8,45 +8,46 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 import harness
-from harness import Finding, HarnessError, Quota, RouteError, ToolResult, mask_urls
-from harness_antigravity.tools.calls.use import Use
+from harness import Finding, HarnessError, Quota, RouteError, mask_urls
+from harness_antigravity.tools.calls.context import ToolContext
+from harness_antigravity.tools.calls.results import Report
 from harness_antigravity.tools.calls.wording import iso_time
 from harness_antigravity.tools.state.sessions import Session
 
 T = TypeVar("T")
 
 
-async def ping(use: Use) -> ToolResult:
-    return ToolResult(use.text("prompt") or "Pong!")
+async def ping(context: ToolContext) -> Report:
+    return Report(context.text("prompt") or "Pong!")
 
 
-async def agy_help(use: Use) -> ToolResult:
-    return ToolResult(await use.agy.queries.help())
+async def agy_help(context: ToolContext) -> Report:
+    return Report(await context.agy.queries.help())
 
 
-async def metrics(use: Use) -> ToolResult:
-    return ToolResult(use.state.metrics.text())
+async def metrics(context: ToolContext) -> Report:
+    return Report(context.state.metrics.text())
 
 
-async def version(use: Use) -> ToolResult:
+async def version(context: ToolContext) -> Report:
     versions = {
-        "agyCli": await _unless_it_fails(use.agy.queries.version()) or "not installed",
+        "agyCli": await _unless_it_fails(context.agy.queries.version()) or "not installed",
         "mcpServer": harness.__version__,
         "python": platform.python_version(),
         "nodeJs": "n/a",
         "platform": sys.platform,
     }
-    return ToolResult("\n".join(f"{name}: {value}" for name, value in versions.items()), versions)
+    return Report("\n".join(f"{name}: {value}" for name, value in versions.items()), versions)
 
 
-async def list_models(use: Use) -> ToolResult:
-    models = await use.agy.catalog.models()
+async def list_models(context: ToolContext) -> Report:
+    models = await context.agy.catalog.models()
     facts = {"models": [model.label for model in models], "modelIds": [model.id for model in models]}
-    return ToolResult("\n".join(f"{model.id}: {model.label}" for model in models), facts)
+    return Report("\n".join(f"{model.id}: {model.label}" for model in models), facts)
 
 
-async def list_sessions(use: Use) -> ToolResult:
-    action, sessions = use.text("action"), await _sessions(use)
+async def list_sessions(context: ToolContext) -> Report:
+    action, sessions = context.text("action"), await _sessions(context)
     if action == "list":
         entries = [
             {
@@ -59,52 +60,54 @@ async def list_sessions(use: Use) -> ToolResult:
             }
             for session in sessions
         ]
-        text = "\n".join(f"{session.id} in {session.workspace}" for session in sessions)
-        listing = {"action": action, "sessions": entries, "stats": _stats(use, sessions)}
-        return ToolResult(text or "There are no sessions.", listing)
+        lines = "\n".join(f"{session.id} in {session.workspace}" for session in sessions)
+        listing = {"action": action, "sessions": entries, "stats": _stats(context, sessions)}
+        return Report("" if lines else "There are no sessions.", listing, [lines])
     facts: dict[str, Any] = {"action": action, "success": True}
     if action == "delete":
-        name = use.required("sessionId")
+        name = context.required("sessionId")
         sessions = [session for session in sessions if session.id == name]
         facts |= {"sessionId": name, "success": bool(sessions)}
-    await use.state.sessions.delete(sessions)
+    await context.state.sessions.delete(sessions)
     for session in sessions:
-        use.agy.drop(session.conversation)
-    return ToolResult(f"Sessions deleted: {len(sessions)}.", facts)
+        context.agy.drop(session.conversation)
+    return Report(f"Sessions deleted: {len(sessions)}.", facts)
 
 
-async def health(use: Use) -> ToolResult:
-    queries = use.agy.queries
+async def health(context: ToolContext) -> Report:
+    queries = context.agy.queries
     findings, sessions, found, signed_in, quota = await asyncio.gather(
-        _findings(use),
-        _sessions_or_finding(use),
+        _findings(context),
+        _sessions_or_finding(context),
         _unless_it_fails(queries.version()),
-        _is_signed_in(use),
+        _is_signed_in(context),
         _unless_it_fails(queries.quota()),
     )
     if isinstance(sessions, Finding):
         findings, sessions = [*findings, sessions], []
     issues = [_line(finding) for finding in findings if finding.status == "error"]
     status = "unhealthy" if not found else "degraded" if issues or not signed_in else "healthy"
-    labels = [model.label for model in use.agy.catalog.known()]
+    labels = [model.label for model in context.agy.catalog.known()]
     facts = {
         "status": status,
         "agyCli": {"installed": bool(found), "version": found, "authenticated": signed_in, "models": labels},
-        "sessions": _stats(use, sessions),
+        "sessions": _stats(context, sessions),
         "issues": issues,
         "checks": [asdict(finding) for finding in findings],
         "quota": list(map(_quota_json, quota or ())),
     }
     lines = [f"status: {status}"]
-    lines += [_line(finding) for finding in findings if use.arguments["verbose"] or finding.status != "ok"]
+    lines += [
+        _line(finding) for finding in findings if context.arguments["verbose"] or finding.status != "ok"
+    ]
     lines += [f"quota: {each.group}, {each.window}: {each.remaining:.0%} left" for each in quota or ()]
-    if name := use.text("sessionId"):
+    if name := context.text("sessionId"):
         session = next((each for each in sessions if each.id == name), None)
         facts["session"] = _session_json(session)
         if not session:
             issues.append(f"session {name} was not found, or has expired")
         lines.append(f"session {name}: {f'in {session.workspace}' if session else 'not found'}")
-    return ToolResult("\n".join(lines), facts)
+    return Report("\n".join(lines), facts)
 
 
 async def _unless_it_fails(query: Awaitable[T]) -> T | None:
@@ -115,33 +118,33 @@ async def _unless_it_fails(query: Awaitable[T]) -> T | None:
         return None
 
 
-async def _findings(use: Use) -> list[Finding]:
-    return [finding async for _, finding in use.context.host.findings()]
+async def _findings(context: ToolContext) -> list[Finding]:
+    return [finding async for _, finding in context.plugin.host.findings()]
 
 
-async def _is_signed_in(use: Use) -> bool:
+async def _is_signed_in(context: ToolContext) -> bool:
     try:
-        await use.agy.catalog.refresh()
+        await context.agy.catalog.refresh()
     except RouteError:
         return False
     return True
 
 
-async def _sessions(use: Use) -> list[Session]:
-    folder = use.folder()
-    sessions = await use.state.sessions.within(folder)
-    return [each for each in sessions if each.workspace == folder] if use.text("workingDir") else sessions
+async def _sessions(context: ToolContext) -> list[Session]:
+    folder = context.folder()
+    sessions = await context.state.sessions.within(folder)
+    return [each for each in sessions if each.workspace == folder] if context.text("workingDir") else sessions
 
 
-async def _sessions_or_finding(use: Use) -> list[Session] | Finding:
+async def _sessions_or_finding(context: ToolContext) -> list[Session] | Finding:
     try:
-        return await _sessions(use)
+        return await _sessions(context)
     except HarnessError as error:
         return Finding("sessions", "error", str(error))
 
 
-def _stats(use: Use, sessions: list[Session]) -> dict[str, Any]:
-    limits = use.state.sessions
+def _stats(context: ToolContext, sessions: list[Session]) -> dict[str, Any]:
+    limits = context.state.sessions
     hours = limits.ttl_ms / 3_600_000
     return {
         "total": len(sessions),

@@ -1,4 +1,4 @@
-"""Putting a patch in the user's tree, wholly or not at all. Call it from a thread.
+"""Puts a patch in the user's tree, wholly or not at all. Call it from a thread.
 
 git checks every hunk first. But it then deletes all the old files before it writes any new one, and where a
 write fails, on a full disk or with an untracked file in the way, it leaves them deleted. So they are copied.
@@ -6,15 +6,24 @@ write fails, on a full disk or with an untracked file in the way, it leaves them
 
 import filecmp
 import os
+import re
 import shlex
 import shutil
+import stat
+import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from harness import HarnessError
-from harness_antigravity.tools.git import Git, GitError
+from harness_antigravity.tools.git import Git, GitError, patches_by_file
 
 _APPLY = ("apply", "--whitespace=nowarn", "--no-ignore-whitespace")
+_SUBMODULE = re.compile(rb"^(?:index \S+|(?:new|deleted) file mode) 160000$", re.MULTILINE)
+#: The first lines of the patch of a file that is added or deleted.
+_HEADER = re.compile(
+    rb".*\n(?P<fate>new|deleted) file mode (?P<mode>\d+)\nindex (?P<old>\w+)\.\.(?P<new>\w+)"
+)
 
 
 def unfinished_apply(patch_file: Path) -> str:
@@ -28,35 +37,56 @@ def unfinished_apply(patch_file: Path) -> str:
     )
 
 
-def apply_patch(repository: Path, patch_file: Path) -> None:
+class PatchParts(NamedTuple):
+    """A patch, split by what `git apply` can do with it."""
+
+    files: bytes
+    #: Each submodule that the patch moves, with its new commit, or "" where it is removed.
+    submodules: dict[str, str]
+
+
+def split_patch(git: Git, patch: bytes) -> PatchParts:
+    """Take the submodules out of a patch. git passes over them without a word."""
+    files, submodules = [], {}
+    for each in patches_by_file(patch):
+        if not _SUBMODULE.search(each):
+            files.append(each)
+            continue
+        commit = re.search(rb"^\+Subproject commit (\w+)", each, re.MULTILINE)
+        submodules[_names(git, each)[0]] = commit[1].decode() if commit else ""
+    return PatchParts(b"".join(files), submodules)
+
+
+def apply_patch(repository: Path, patch: bytes, patch_file: Path) -> None:
+    """Apply a patch without submodules. Its marks and the copy of the user's files go beside `patch_file`."""
     if unfinished := unfinished_apply(patch_file):
         raise HarnessError(f"nothing changed this time. {unfinished}")
     repository = repository.resolve()
     git, applied = Git(repository), patch_file.with_suffix(".applied")
 
     def refuse_if_there() -> None:
-        if git.succeeds(*_APPLY, "--check", "--reverse", str(patch_file)):
+        if git.succeeds(*_APPLY, "--check", "--reverse", stdin=patch):
             raise HarnessError(f"{repository} already holds this work. Nothing changed.") from None
 
     # Where lines repeat, a patch fits both ways, before and after. Only the mark then tells which it is.
     if applied.exists():
         refuse_if_there()
     try:
-        listing = git.names(*_APPLY, "--check", "--numstat", "-z", str(patch_file))
+        names = _names(git, patch, "--check")
     except GitError as error:
         refuse_if_there()
         raise HarnessError(
             f"the patch does not fit, so nothing changed. {error}\n"
             f"Commit your changes to those files, then run: git apply --3way {shlex.quote(str(patch_file))}"
         ) from None
-    names = list(dict.fromkeys(line.split("\t", 2)[2] for line in listing))
     backup = _Backup(repository, names, patch_file.with_suffix(".before"))
     try:
-        git.run(*_APPLY, str(patch_file))
+        git.run(*_APPLY, stdin=patch)
         # A file that it cannot delete draws only a warning.
         if stuck := backup.untouched():
             raise GitError(f"git could not change {repository / stuck[0]}")
-    except GitError as error:
+        backup.keep_permissions(_origins(git, patch))
+    except (GitError, OSError) as error:
         backup.restore(error)
         raise HarnessError(
             f"the patch could not be written, so nothing changed. {error}\n"
@@ -67,11 +97,36 @@ def apply_patch(repository: Path, patch_file: Path) -> None:
     backup.discard()
 
 
+def _names(git: Git, patch: bytes, *options: str) -> list[str]:
+    """The paths that a patch touches, in its order."""
+    lines = os.fsdecode(git.run(*_APPLY, *options, "--numstat", "-z", stdin=patch)).split("\0")[:-1]
+    return list(dict.fromkeys(line.split("\t", 2)[2] for line in lines))
+
+
+def _origins(git: Git, patch: bytes) -> dict[str, tuple[str, bool]]:
+    """For each file that a patch edits or moves: its name before, and whether its execute bit changes."""
+    origins, deleted, added = {}, {}, {}
+    for name, each in zip(_names(git, patch), patches_by_file(patch), strict=True):
+        header = _HEADER.match(each)
+        if not header:
+            origins[name] = name, b"\nold mode " in each[: each.find(b"\n") + 20]
+        elif header["fate"] == b"deleted":
+            deleted[header["old"], header["mode"]] = name
+        else:
+            added[name] = header["new"], header["mode"]
+    return origins | {
+        name: (deleted[content], False) for name, content in added.items() if content in deleted
+    }
+
+
 class _Backup:
+    """A copy of the files that a patch will touch, from which they can be put back."""
+
     def __init__(self, repository: Path, names: list[str], folder: Path) -> None:
         self._repository = repository
         self._folder = folder
         self._stamps = {name: self._stamp(name) for name in names}
+        self._statuses = {name: (repository / name).lstat() for name in filter(self._stamps.get, names)}
         paths = {repository / path for name in names for path in (Path(name), *Path(name).parents)}
         self._old_folders = set(filter(_is_real_folder, paths))
         self._new_folders = paths - self._old_folders
@@ -83,7 +138,11 @@ class _Backup:
             for name in filter(self._stamps.get, names):
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(repository / name, draft / name, follow_symlinks=False)
+            # A power cut must not find the user's files deleted and their copy still in memory.
+            for path in (*draft.rglob("*"), draft):
+                _flush(path)
             draft.rename(folder)
+            _flush(folder.parent)
         except OSError as error:
             shutil.rmtree(draft, ignore_errors=True)
             raise HarnessError(
@@ -94,7 +153,22 @@ class _Backup:
     def untouched(self) -> list[str]:
         return [name for name, stamp in self._stamps.items() if stamp and not self._has_changed(name)]
 
-    def restore(self, cause: GitError) -> None:
+    def keep_permissions(self, origins: dict[str, tuple[str, bool]]) -> None:
+        """Give the files that git has written anew their old mode and owner. git knows only 644 and 755."""
+        for name, (old_name, flips) in origins.items():
+            path, old = self._repository / name, self._statuses.get(old_name)
+            if not old or not stat.S_ISREG(old.st_mode) or path.is_symlink() or not path.is_file():
+                continue
+            mode, new = stat.S_IMODE(old.st_mode), path.stat()
+            if flips:
+                mode = mode | (mode & 0o444) >> 2 if new.st_mode & 0o100 else mode & ~0o111
+            if sys.platform != "win32" and (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+                with suppress(PermissionError):
+                    os.chown(path, old.st_uid, old.st_gid)
+            if mode != stat.S_IMODE(new.st_mode):
+                path.chmod(mode)
+
+    def restore(self, cause: Exception) -> None:
         changed = list(filter(self._has_changed, self._stamps))
         try:
             for name in filter(self._stamp, changed):
@@ -132,6 +206,19 @@ class _Backup:
             return None
         status = path.lstat()
         return status.st_ino, status.st_ctime_ns, status.st_size, status.st_mode
+
+
+def _flush(path: Path) -> None:
+    """Wait until a file or folder is on the disk. Windows can do that only for a file that is writable."""
+    if sys.platform == "win32":
+        with suppress(PermissionError), open(path, "r+b") as file:
+            os.fsync(file.fileno())
+    elif not path.is_symlink():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _is_real_folder(path: Path) -> bool:

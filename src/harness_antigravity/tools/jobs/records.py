@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from enum import StrEnum
 from pathlib import Path
 from sqlite3 import Connection
@@ -15,13 +15,13 @@ from typing import Any
 
 import psutil
 
-from harness import HarnessError
+from harness import HarnessError, end_processes, is_running
 from harness_antigravity.agy import reaper
+from harness_antigravity.conversations.store import Store
 from harness_antigravity.tools.jobs.worktree import Worktree
-from harness_antigravity.tools.state.store import Store
 
 _STOP_SECONDS = 2.5
-_POLL_SECONDS = 0.03
+#: It outlives a killed supervisor for a moment, to end what left the tree and to delete agy's log.
 _WATCHDOG = os.path.join(*reaper.__name__.split(".")) + ".py"
 
 
@@ -36,7 +36,7 @@ class JobState(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """The store keeps these fields as JSON, so a new one needs a default."""
+    """A background job. The store keeps these fields as JSON, and release 0.1 fails on one that it lacks."""
 
     id: str
     folder: str
@@ -60,24 +60,33 @@ class Job:
 
     @classmethod
     def from_json(cls, text: str) -> "Job":
-        fields = json.loads(text)
-        worktree = fields["worktree"] and Worktree(**fields["worktree"])
-        return cls(**fields | {"state": JobState(fields["state"]), "worktree": worktree})
+        """Read a record. A later release may have added fields or states, which are passed over."""
+        record = _known(cls, json.loads(text))
+        worktree = record.get("worktree") and Worktree(**_known(Worktree, record["worktree"]))
+        state = record["state"] if record["state"] in tuple(JobState) else JobState.UNKNOWN
+        return cls(**record | {"state": JobState(state), "worktree": worktree})
 
     def supervisor(self) -> psutil.Process | None:
+        """The process that runs the job, while it lives."""
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            if abs(_start_time(process) - self.pid_started) < 0.005 and _is_running(process):
+            if abs(_start_time(process) - self.pid_started) < 0.005 and is_running(process):
                 return process
         return None
 
 
 class Jobs:
+    """The jobs in the store, and their files."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def file(self, job_id: str, kind: str) -> Path:
-        """The job's `log`, `answer`, `patch`, `applied` mark, or folder of `ignored` or `before` files."""
+        """One of a job's files.
+
+        The kinds are `log`, `answer`, `notes` and `patch`, the marks `applied` and `cancelled`, and the
+        folders `ignored` and `before`.
+        """
         return self._store.folder / "jobs" / f"{job_id}.{kind}"
 
     async def begin(self, job: Job, most_running: int) -> None:
@@ -91,7 +100,7 @@ class Jobs:
                 raise HarnessError(
                     f"{most_running} jobs are running already. Wait for one, or raise the maxJobs setting."
                 )
-            _save(database, job)
+            database.execute("INSERT INTO jobs VALUES (?, ?, ?)", [job.id, job.state, job.to_json()])
 
         await self._store.write(insert)
 
@@ -99,13 +108,17 @@ class Jobs:
         """Change a running job. The first end to be recorded stands."""
 
         def change(database: Connection) -> None:
-            for job in _select(database, "id = ? AND state = ?", job_id, JobState.RUNNING):
-                _save(database, replace(job, **changes))
+            query = "SELECT record FROM jobs WHERE id = ? AND state = ?"
+            for (text,) in database.execute(query, [job_id, JobState.RUNNING]).fetchall():
+                record = json.loads(text) | changes
+                database.execute(
+                    "REPLACE INTO jobs VALUES (?, ?, ?)", [job_id, record["state"], json.dumps(record)]
+                )
 
         await self._store.write(change)
 
     async def get(self, job_id: str) -> Job:
-        """Only an id that is in the store ever becomes part of a path."""
+        """The job with this id. Only an id that is in the store ever becomes part of a path."""
         if found := await self._current("id = ?", job_id):
             return found[0]
         raise HarnessError(f"no job has the taskId {job_id[:80]!r}. The action `list` shows them all.")
@@ -117,7 +130,7 @@ class Jobs:
         await self._store.write(
             lambda database: database.execute("DELETE FROM jobs WHERE id = ?", [job.id]).rowcount
         )
-        for kind in ("log", "answer", "applied"):
+        for kind in ("log", "answer", "notes", "applied"):
             self.file(job.id, kind).unlink(missing_ok=True)
 
     async def stop(self, job: Job, signal_name: str) -> bool:
@@ -125,16 +138,10 @@ class Jobs:
         supervisor = job.supervisor() if job.state is JobState.RUNNING else None
         if not supervisor:
             return False
-        tree = await asyncio.to_thread(_with_descendants, [supervisor])
-        if signal_name != "SIGKILL" and sys.platform != "win32":
-            with suppress(psutil.Error):
-                supervisor.send_signal(signal.Signals[signal_name])
-            await _until_ended([supervisor], _STOP_SECONDS)
-        tree = await asyncio.to_thread(_with_descendants, tree)
-        for process in tree:
-            with suppress(psutil.Error):
-                process.kill()
-        await _until_ended(tree, 0.4)
+        gentle = None if signal_name == "SIGKILL" or sys.platform == "win32" else signal.Signals[signal_name]
+        await asyncio.to_thread(
+            end_processes, supervisor.pid, first_signal=gentle, grace=_STOP_SECONDS, sparing=_WATCHDOG
+        )
         await self.update(job.id, state=JobState.KILLED, finished_at=time.time())
         return True
 
@@ -163,37 +170,10 @@ def _select(database: Connection, condition: str, *values: object) -> list[Job]:
     ]
 
 
-def _save(database: Connection, job: Job) -> None:
-    database.execute("REPLACE INTO jobs VALUES (?, ?, ?)", [job.id, job.state, job.to_json()])
-
-
 def _start_time(process: psutil.Process) -> float:
-    """Linux counts from the boot, and the time of the boot moves whenever the clock is set."""
+    """When a process started. Linux counts from the boot, whose time moves when the clock is set."""
     return process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0)
 
 
-def _is_running(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-def _with_descendants(processes: list[psutil.Process]) -> list[psutil.Process]:
-    found = list(processes)
-    for process in processes:
-        with suppress(psutil.Error):
-            found += process.children(recursive=True)
-    return [process for process in dict.fromkeys(found) if not _is_watchdog(process)]
-
-
-def _is_watchdog(process: psutil.Process) -> bool:
-    """It outlives a killed supervisor for a moment, to end what left the tree and to delete agy's log."""
-    with suppress(psutil.Error):
-        return any(word.endswith(_WATCHDOG) for word in process.cmdline())
-    return False
-
-
-async def _until_ended(processes: list[psutil.Process], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while any(map(_is_running, processes)) and time.monotonic() < deadline:  # noqa: ASYNC110 - not our children
-        await asyncio.sleep(_POLL_SECONDS)
+def _known(kind: type[Any], record: dict[str, Any]) -> dict[str, Any]:
+    return {field.name: record[field.name] for field in fields(kind) if field.name in record}

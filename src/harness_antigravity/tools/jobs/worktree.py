@@ -2,17 +2,22 @@
 
 import os
 import shutil
+import stat
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import HarnessError, write_atomically
-from harness_antigravity.tools.git import Git, GitError, patches_by_file
+from harness_antigravity.tools.calls.wording import some
+from harness_antigravity.tools.git import LFS_POINTER, SUBMODULE_MODE, Git, GitError, patches_by_file
 
 #: Plumbing, which no setting of the user's can turn into something that `git apply` refuses.
 _PATCH = ("diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv")
 #: With either of these on, git would refuse some of the work.
 _TAKE_ALL = ("-c", "core.safecrlf=false", "-c", "core.sparseCheckout=false")
+#: A hook is written for the user's own checkout. In a new one it may fail, or write what passes for work.
+_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "submodule.recurse=false")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +30,13 @@ class Harvest:
     #: What no patch can hold.
     ignored: tuple[str, ...] = ()
     repositories: tuple[str, ...] = ()
+    #: Files with permissions that git does not record.
+    odd_modes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Worktree:
-    """The store keeps these fields as JSON."""
+    """A delegation's worktree. The store keeps these fields as JSON."""
 
     repository: str
     path: str
@@ -52,10 +59,11 @@ class Worktree:
         return cls(str(git.folder), str(path), "", branch, base or commit, commit)
 
     def create(self) -> "Worktree":
+        """Make the branch and check it out."""
         git = Git(Path(self.repository))
-        git.run("branch", "--no-track", self.branch, self.base_commit)
+        git.run(*_NO_HOOKS, "branch", "--no-track", self.branch, self.base_commit)
         try:
-            git.run("worktree", "add", "--quiet", "--", self.path, self.branch)
+            git.run(*_NO_HOOKS, "worktree", "add", "--quiet", "--", self.path, self.branch)
         except GitError:
             self.remove()
             raise
@@ -64,6 +72,20 @@ class Worktree:
     @property
     def exists(self) -> bool:
         return os.path.isdir(self.path)
+
+    def gaps(self) -> list[str]:
+        """What this checkout lacks beside the user's own, as notes."""
+        git, notes = self._git(), []
+        submodules, files = _entries(git)
+        if submodules:
+            notes.append(f"Submodules are not checked out in the worktree: {some(submodules)}")
+        stored = sorted(git.with_attribute("filter", files, "lfs"))
+        if pointers := [name for name in stored if _is_lfs_pointer(Path(self.path, name))]:
+            notes.append(f"Git LFS did not fetch these, so agy sees only pointers: {some(pointers)}")
+        user = Git(Path(self.repository))
+        if (user.folder / user.text("rev-parse", "--git-path", "hooks/post-checkout")).exists():
+            notes.append("The repository's post-checkout hook was not run in the worktree.")
+        return notes
 
     def status(self) -> str:
         return self._git().text("-c", "color.status=false", "status", "--short") if self.exists else ""
@@ -89,13 +111,12 @@ class Worktree:
             ignored = git.names(
                 "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
             )
-            links = [line for line in git.names("ls-files", "-z", "--stage") if line.startswith("160000")]
+            submodules, files = _entries(git)
         # git overlooks whatever is written in a submodule's folder, even one that was never checked out.
-        submodules = [line.partition("\t")[2] for line in links]
         repositories = nested + [name for name in submodules if any(Path(self.path, name).glob("*"))]
         write_atomically(patch_file, patch)
         untracked = tuple(name for name in new if not name.endswith("/"))
-        return Harvest(patch, untracked, tuple(ignored), tuple(repositories))
+        return Harvest(patch, untracked, tuple(ignored), tuple(repositories), self._odd_modes(files))
 
     def diffstat(self, patch_file: Path) -> str:
         if not patch_file.stat().st_size:
@@ -122,6 +143,18 @@ class Worktree:
         if not git.text("for-each-ref", "--format=%(worktreepath)", branch := f"refs/heads/{self.branch}"):
             git.succeeds("update-ref", "-d", branch, self.base_commit)
 
+    def _odd_modes(self, files: list[str]) -> tuple[str, ...]:
+        """The files whose rights to read and write differ from those of `.git`, which git wrote itself."""
+
+        def rights(name: str) -> int | None:
+            with suppress(OSError):
+                status = os.lstat(os.path.join(self.path, name))
+                return status.st_mode & 0o666 if stat.S_ISREG(status.st_mode) else None
+            return None
+
+        usual = rights(".git")
+        return tuple(name for name in files if rights(name) not in (None, usual)) if usual else ()
+
     def _git(self, **env: str) -> Git:
         if not os.path.isdir(self.git_dir):
             raise HarnessError(
@@ -129,6 +162,19 @@ class Worktree:
                 f"Move it back, or copy the work from {self.path}"
             )
         return Git(Path(self.path), {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.path, **env})
+
+
+def _entries(git: Git) -> tuple[list[str], list[str]]:
+    """The index's submodules, and its files."""
+    lines = [line.partition("\t") for line in git.names("ls-files", "-z", "--stage")]
+    submodules = [name for facts, _, name in lines if facts.startswith(SUBMODULE_MODE)]
+    return submodules, [name for facts, _, name in lines if not facts.startswith(SUBMODULE_MODE)]
+
+
+def _is_lfs_pointer(path: Path) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(len(LFS_POINTER)) == LFS_POINTER
+    return False
 
 
 def _uncover(git: Git) -> None:
@@ -142,7 +188,7 @@ def _uncover(git: Git) -> None:
 
 
 def _patch(git: Git, base: str, tree: str, scratch: Path) -> bytes:
-    """A result is JSON, which can carry only UTF-8, so a file in another encoding is written as binary."""
+    """The patch between two trees. JSON can carry only UTF-8, so other encodings go as binary."""
     patch = git.run(*_PATCH, base, tree)
     if is_utf8(patch):
         return patch

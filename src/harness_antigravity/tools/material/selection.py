@@ -5,48 +5,87 @@ hides can be named. Everything waits on the disk, so call it from a thread.
 """
 
 import os
+import re
 import tempfile
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from pathspec import GitIgnoreSpec
+
 from harness_antigravity.tools.folders import nearest_with
 from harness_antigravity.tools.git import Git
-from harness_antigravity.tools.material.screening import LeftOut, Reason, is_secret_folder, is_secret_name
+from harness_antigravity.tools.material.credential_files import (
+    DEPENDENCIES,
+    is_credential_file,
+    is_credential_folder,
+)
+from harness_antigravity.tools.material.left_out import LeftOut, Reason
 
-_DEPENDENCIES = ("node_modules", "venv", ".venv", "__pycache__", ".tox", ".next", ".turbo", ".cache")
 #: Options of `git ls-files`. They hide those folders only where git tracks nothing in them.
-IGNORE_RULES = ("--exclude-standard", *(f"--exclude={name}/" for name in _DEPENDENCIES))
+IGNORE_RULES = ("--exclude-standard", *(f"--exclude={name}/" for name in DEPENDENCIES))
 #: With more paths than this, a command line could overflow, so git lists the whole tree.
 _MOST_PATHSPECS = 50
 
 
 class File(NamedTuple):
+    """A file to read."""
+
     #: As the caller and the model see it: relative to the workspace where it lies inside, with slashes.
     name: str
     location: str
 
 
+class Exclusions:
+    """The caller's `exclude`. Each entry is a pattern as in `.gitignore`, and also plain text to look for."""
+
+    def __init__(self, entries: Iterable[str] = (), workspace: Path | None = None) -> None:
+        self._parts = [entry for entry in entries if entry.strip()]
+        patterns = []
+        for entry in self._parts:
+            if workspace and os.path.isabs(entry) and Path(entry).is_relative_to(workspace):
+                entry = f"/{Path(entry).relative_to(workspace).as_posix()}"
+            with suppress(ValueError, re.error):
+                patterns += GitIgnoreSpec.from_lines([re.sub(r"^(!?)\./", r"\1/", entry)]).patterns
+        self._patterns = GitIgnoreSpec(patterns, backend="simple")
+
+    def match(self, name: str) -> bool:
+        """Whether a path is excluded. A folder's ends in a slash."""
+        if not self._parts:
+            return False
+        verdict = self._patterns.check_file(name).include
+        return any(part in name for part in self._parts) if verdict is None else verdict
+
+    @property
+    def has_exceptions(self) -> bool:
+        """Whether an entry such as `!docs/keep.md` could take back a file of an excluded folder."""
+        return any(part.startswith("!") for part in self._parts)
+
+
 @dataclass(frozen=True, slots=True)
 class Filters:
+    """How a caller narrows a selection."""
+
     recursive: bool = True
     extensions: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
+    exclude: Exclusions = field(default_factory=Exclusions)
 
 
 @dataclass(slots=True)
-class Selection:
+class SelectedFiles:
+    """The files to read, and those that were passed over."""
+
     files: list[File] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
 
 
-def select(workspace: Path, paths: Sequence[Path], filters: Filters) -> Selection:
-    """`workspace` has no link in it; `paths` are absolute, and exist."""
+def select(workspace: Path, paths: Sequence[Path], filters: Filters) -> SelectedFiles:
+    """The files under `paths`. `workspace` has no link in it; `paths` are absolute, and exist."""
     walk = _Walk(workspace, filters)
     by_tree = defaultdict(list)
     for path in paths:
@@ -64,10 +103,11 @@ def select(workspace: Path, paths: Sequence[Path], filters: Filters) -> Selectio
     if len(paths) == 1:
         return found
     # Paths can overlap.
-    return Selection(list(dict.fromkeys(found.files)), list(dict.fromkeys(found.left_out)))
+    return SelectedFiles(list(dict.fromkeys(found.files)), list(dict.fromkeys(found.left_out)))
 
 
 def link_reason(link: str, workspace: Path) -> Reason:
+    """Why a symbolic link is left out."""
     return Reason.LINK if _leads_into(link, workspace) else Reason.LEAVES_TREE
 
 
@@ -96,6 +136,7 @@ class _Tree:
             wanted = []
         with _git_at(top, in_repository) as git:
             names = git.names("ls-files", "-z", "--cached", "--others", *IGNORE_RULES, "--", *wanted)
+        self.files = frozenset(names)
         self._seen = set(names)
         for folder in {name.rpartition("/")[0] for name in names}:
             while folder:
@@ -121,8 +162,10 @@ def _git_at(top: Path, in_repository: bool) -> Iterator[Git]:
 
 
 class _Walk:
+    """One pass over some folders, which sorts their files into selected and left out."""
+
     def __init__(self, workspace: Path, filters: Filters) -> None:
-        self.selection = Selection()
+        self.selection = SelectedFiles()
         self._workspace = workspace
         self._filters = filters
 
@@ -135,7 +178,7 @@ class _Walk:
 
     def named(self, tree: _Tree, path: Path) -> None:
         name, relative = self.name_of(path), path.relative_to(tree.top).as_posix()
-        if is_secret_folder(path.as_posix()):
+        if is_credential_folder(path.as_posix()):
             self.leave_out(name, Reason.CREDENTIALS)
         elif path != tree.top and not tree.sees(relative):
             self._hidden(name, str(path))
@@ -153,6 +196,9 @@ class _Walk:
         except OSError:
             self.leave_out(prefix, Reason.UNREADABLE)
             return
+        if not entries and prefix_in_tree.removesuffix("/") in tree.files:
+            # git tracks a folder as one entry only for a submodule.
+            self.leave_out(prefix, Reason.SUBMODULE)
         for entry in entries:
             base = entry.name
             if not tree.sees(prefix_in_tree + base):
@@ -171,9 +217,9 @@ class _Walk:
     def _subfolder(self, tree: _Tree, location: str, prefix: str, prefix_in_tree: str) -> None:
         if not self._filters.recursive:
             self.leave_out(prefix, Reason.NOT_RECURSIVE)
-        elif is_secret_folder(location.replace(os.sep, "/")):
+        elif is_credential_folder(location.replace(os.sep, "/")):
             self.leave_out(prefix, Reason.CREDENTIALS)
-        elif self._is_excluded(prefix):
+        elif self._filters.exclude.match(prefix) and not self._filters.exclude.has_exceptions:
             self.leave_out(prefix, Reason.EXCLUDED)
         elif os.path.exists(os.path.join(location, ".git")):
             top = Path(location)
@@ -182,9 +228,9 @@ class _Walk:
             self._folder(tree, location, prefix, prefix_in_tree)
 
     def _file(self, name: str, base: str, location: str) -> None:
-        if is_secret_name(base):
+        if is_credential_file(name):
             self.leave_out(name, Reason.CREDENTIALS)
-        elif self._filters.exclude and self._is_excluded(name):
+        elif self._filters.exclude.match(name):
             self.leave_out(name, Reason.EXCLUDED)
         elif self._filters.extensions and not base.endswith(self._filters.extensions):
             self.leave_out(name, Reason.EXTENSION)
@@ -198,9 +244,6 @@ class _Walk:
             self.leave_out(f"{name}/", Reason.UNREADABLE)
         elif os.listdir(location):
             self.leave_out(f"{name}/", Reason.IGNORED)
-
-    def _is_excluded(self, name: str) -> bool:
-        return any(part in name for part in self._filters.exclude if part)
 
 
 def _prefix(folder: str) -> str:

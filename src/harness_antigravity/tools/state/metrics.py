@@ -17,17 +17,20 @@ _BUCKETS = ("0.01", "0.1", "1", "5", "15", "60", "300", "+Inf")
 
 
 class Metrics:
+    """The counters and histograms of one server."""
+
     def __init__(self) -> None:
         self._samples: dict[str, dict[str, float]] = {series: defaultdict(float) for series in _SERIES}
         for series in ("agy_invocations_total", "agy_model_calls_total", "agy_warm_hits_total"):
             self.add(series, 0)
 
     def add(self, series: str, amount: float = 1, suffix: str = "", **labels: str) -> None:
-        """Labels are our own words, never a user's, so they need no escaping."""
+        """Add to a sample. Labels are our own words, never a user's, so they need no escaping."""
         listed = ",".join(f'{name}="{value}"' for name, value in labels.items())
         self._samples[series][f"{suffix}{{{listed}}}" if labels else suffix] += amount
 
     def record_outcome(self, outcome: Outcome) -> None:
+        self.add("agy_invocations_total")
         self.add("agy_model_calls_total", outcome.model_calls)
         self.add("agy_warm_hits_total", outcome.warm)
         if outcome.error:
