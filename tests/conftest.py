@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -21,3 +23,21 @@ def user(tmp_path, monkeypatch):
     user.take_over(monkeypatch)
     yield user
     assert not user.agy.survivors(), "agy or a child of it outlived the test"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-missing-programs",
+        action="store_true",
+        help="fail a test that would skip because a real client or an oracle is not installed",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-missing-programs"):
+        reason = report.longrepr[2]
+        if re.search(r"needs (dsh|Node|the package|`unshare`)", reason):
+            report.outcome, report.longrepr = "failed", reason
+    return report
