@@ -77,6 +77,18 @@ async def test_a_client_that_outruns_its_spares_gets_more(user):
         await until(lambda: len(spares(user)) == MANY_SPARES)
 
 
+async def test_a_hint_that_no_call_follows_gives_way_to_the_launch_in_use(user):
+    def main_pids():
+        return {start["pid"] for start in user.agy.starts if f"--model={MAIN.model}" in start["argv"]}
+
+    async with engine(maxIdleProcesses=4) as agy:
+        agy.expect(SMALL, FEW_SPARES)
+        await until(lambda: len(spares(user)) == FEW_SPARES)
+        agy.expect(MAIN, MANY_SPARES)
+        await turn(agy, keep=False)
+        await until(lambda: len(main_pids() & {each.pid for each in spares(user)}) == 3)
+
+
 async def test_a_launch_that_cannot_start_costs_two_spares_however_often_it_is_expected(user):
     user.agy.configure(account="signed-out")
     async with engine() as agy:

@@ -171,9 +171,9 @@ def _ranked(resting: Sequence[Slot], demands: Sequence[Demand]) -> list[Slot | D
     finished = [slot for slot in conversations if not slot.awaits_tools]
     side_calls = [slot for slot in finished if slot.turn < 2 and slot.tokens * _SIDE_CALL_RATIO < largest]
     main = [slot for slot in finished if slot not in side_calls]
-    likely = awaiting + main[:1]
+    likely = awaiting or main[:1]
     # A conversation that has been continued before is the likelier to go on.
-    older = sorted(main[1:], key=lambda slot: slot.turn < 2)
+    older = sorted((slot for slot in main if slot not in likely), key=lambda slot: slot.turn < 2)
 
     # The first spare of each launch, then the second of each, and so on.
     rounds: list[list[Slot | Demand]] = [[] for _ in range(max([3, *(each.spares for each in demands)]))]

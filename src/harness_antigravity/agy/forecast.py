@@ -19,6 +19,8 @@ class _Kind:
     spares: int = 0
     asked_at: float = 0
     deaths: int = 0
+    #: Whether a call has had this launch, which may only have been hinted at.
+    served: bool = False
     #: Whether the last process got as far as being ready. None before the first.
     starts: bool | None = None
 
@@ -42,10 +44,18 @@ class Forecast:
         if spares >= kind.spares or now >= kind.asked_at + self._seconds:
             kind.spares, kind.asked_at = spares, now
 
-    def note_start(self, launch: Launch, *, succeeded: bool) -> None:
-        """Note how a start went. After a failure, no spare is tried until a call's own start succeeds."""
+    def note_call(self, launch: Launch) -> None:
+        """Note that a call's process is ready. Launches that were hinted at in vain now get one spare."""
         if kind := self._find(launch):
-            kind.starts = succeeded
+            kind.starts = kind.served = True
+        for other in self._kinds:
+            if not other.served:
+                other.spares = 1
+
+    def note_failure(self, launch: Launch) -> None:
+        """Note that a start failed. No spare is tried until a call's own start succeeds."""
+        if kind := self._find(launch):
+            kind.starts = False
 
     def note_ready(self, launch: Launch) -> None:
         """Note that a spare is ready. That it started earlier does not undo a later failure."""

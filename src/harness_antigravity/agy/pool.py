@@ -101,7 +101,7 @@ class Pool:
         self._latest = dict([*self._latest.items(), (workspace, conversation)][-_BLANKS:])
         if call.spare:
             self.expect(call.launch, 1)
-        self._forecast.note_start(call.launch, succeeded=True)
+        self._forecast.note_call(call.launch)
 
     def awaits_tools(self, conversation: str) -> None:
         """Rank the process that waits in a conversation above those of finished ones."""
@@ -228,7 +228,7 @@ class Pool:
             launch = cast(Launch, slot.launch)
             if slot.state is not State.CLOSING and not session.init:
                 # The next start would fail in the same way. A call will find out why.
-                self._forecast.note_start(launch, succeeded=False)
+                self._forecast.note_failure(launch)
             elif slot.state is State.SPARE:
                 self._forecast.note_death(launch)
             slot.state = State.CLOSING
