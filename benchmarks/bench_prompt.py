@@ -1,4 +1,4 @@
-"""Prompts past agy's message limit, and answers to a schema, through the Python API."""
+"""Large prompts, answers to a schema, and a model that runs on, through the Python API."""
 
 import asyncio
 import statistics
@@ -9,7 +9,7 @@ import pytest
 
 from measure import Figure
 from support.agy import inline
-from support.antigravity import asking, hosting
+from support.antigravity import READ, asking, hosting
 from support.user import User
 
 LINE = "Some prose, 一些中文, and an emoji 🙂 on a line.\n"
@@ -35,6 +35,10 @@ def structured(items):
     return replace(asking(inline({"structured": answer})), schema=SCHEMA)
 
 
+def running_on(step):
+    return asking(inline({"call": "read", "args": {"path": "a.txt"}}, step), tools=(READ,))
+
+
 async def measure():
     async with hosting(long_lived=True) as host:
 
@@ -48,10 +52,14 @@ async def measure():
             return statistics.median(times[1:])
 
         pairs = (
-            ("a prompt of 1,600 KB, loaded in parts", loading(1600), "160 KB", loading(160)),
+            ("a prompt of 600 KB, loaded in parts", loading(600), "60 KB", loading(60)),
             ("a validated answer of 2,000 objects", structured(2000), "200", structured(200)),
         )
-        return [
+        figures = [
             Figure(f"{what}, instant agy", await timed(large), "ms", await timed(small), tenth, at_most=12)
             for what, large, tenth, small in pairs
         ]
+        for how, step in (("inventing results", {"run_on": 60}), ("in silence", {"sleep": 60})):
+            what = f"A tool call reaches the client while the model runs on for a minute, {how}"
+            figures.append(Figure(what, await timed(running_on(step)), "ms", at_most=1000))
+        return figures

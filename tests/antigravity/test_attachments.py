@@ -12,6 +12,7 @@ import pytest
 from harness import Attachment, ErrorCode, Message, Request, Text
 from support.agy import inline
 from support.antigravity import READ, asking, conversations, error_of, flags, going_on, hosting, how, until
+from support.gateway import Gateway
 
 pytestmark = pytest.mark.anyio
 
@@ -134,3 +135,27 @@ async def test_what_cannot_be_read_is_refused_from_a_user_and_told_of_in_a_resul
         result = Message("tool", (attachment,), first.tool_calls[0].id)
         await host.ask(replace(request, messages=(*request.messages, first.message, result)))
     assert (reason in user.agy.messages[1]["text"], conversations(user)) == (True, [0, 0])
+
+
+def test_ask_sends_a_file_and_a_second_process_goes_on_from_it(user):
+    (user.cwd / "shot.png").write_bytes(PNG)
+    (user.cwd / "paper.pdf").write_bytes(PDF)
+    user.run("ask", "--file", "shot.png", "What is this?")
+    user.run("ask", "-c", "--file", "paper.pdf", "And this?")
+    assert (seen(user), conversations(user)) == ([PNG, PDF], [0, 0])
+    assert not any(path.exists() for path in copies(user))
+
+
+def test_each_protocol_of_the_gateway_brings_an_image(user):
+    source = {"type": "base64", "media_type": "image/png", "data": IMAGE.url.partition(",")[2]}
+    bodies = {
+        "/chat/completions": ("messages", {"type": "image_url", "image_url": {"url": IMAGE.url}}),
+        "/messages": ("messages", {"type": "image", "source": source}),
+        "/responses": ("input", {"type": "input_image", "image_url": IMAGE.url}),
+    }
+    with Gateway(user) as gateway:
+        for path, (key, part) in bodies.items():
+            body = {"model": "gemini-3.8-flash-low", key: [{"role": "user", "content": [part]}]}
+            gateway.http.post(path, json=body).raise_for_status()
+        assert seen(user) == [PNG] * 3
+        assert not any(path.exists() for path in copies(user))

@@ -104,3 +104,19 @@ async def test_a_spent_quota_carries_its_reset(user):
     async with hosting() as host:
         error = await error_of(host, inline({"fail": "quota"}))
     assert (error.code, error.retry_after_ms) == (ErrorCode.QUOTA, 3_909_000)
+
+
+async def test_a_one_off_is_repaired_too(user):
+    user.agy.when("could not be used", {"recall": r"fact-\d"})
+    async with hosting() as host:
+        answer = await host.ask(asking(f"fact-1 {inline({'fail': 'malformed-call'})}", one_off=True))
+    assert answer.text == "fact-1\n"
+
+
+async def test_with_no_model_set_an_agents_processes_are_for_the_first_listed_one_and_for_an_image(user):
+    async with hosting(long_lived=True) as host:
+        route_of(host).prepare(Request((), caller="gateway"))
+        await until(lambda: len(user.agy.sessions) == 3)
+    started = [flags(start) for start in user.agy.sessions]
+    assert [each["model"] for each in started] == [["gemini-3.8-flash-high"]] * 3
+    assert sum("add-dir" in each for each in started) == 1

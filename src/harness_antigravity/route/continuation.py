@@ -7,7 +7,7 @@ match, so that a replay can name what changed. Only named fields go into a finge
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
 from harness import Attachment, Message, Request, ToolCall, ToolSpec
@@ -78,7 +78,9 @@ class History:
         )
         self._system = _digest(request.system)
         #: The same for all the requests of one client's conversation, whatever it edits later on.
-        self.opening = _digest(self._system, body(messages[0]))
+        self.opening = _digest(
+            self._system, *map(body, takewhile(lambda it: it.role != "assistant", messages))
+        )
         self._tools = {_tool_digest(tool): tool for tool in request.tools}
         described = list(with_calls(messages))
         self._messages = _Messages(route)

@@ -39,6 +39,8 @@ class Efforts:
             self._lacking[launch.model].update(_LEVELS)
         elif request.effort and _LACKS_LEVEL.search(error.message):
             self._lacking[launch.model].add(launch.effort)
+        else:
+            return False
         return self.choose(request, launch.model) != launch.effort
 
     def _is_listed_without_levels(self, model: str) -> bool:

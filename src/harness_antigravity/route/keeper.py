@@ -21,7 +21,7 @@ class Keeper:
         self._agy = agy
         #: The turns that have yet to end, each with the key that its thread would have.
         self._ending: dict[asyncio.Task[None], tuple[bytes, Turn]] = {}
-        #: The latest conversation that began with each system prompt and first message.
+        #: For each `History.opening`, the latest conversation, unless it awaits the results of calls.
         self._by_opening: dict[str, str] = {}
 
     async def take(self, history: History, launch: Launch) -> Thread | str:
@@ -52,9 +52,11 @@ class Keeper:
                 self._agy.drop(conversation.id)
                 return
             self._agy.threads.put(key, Thread(conversation, details))
-            self._by_opening = dict([*self._by_opening.items(), (opening, conversation.id)][-_OPENINGS:])
+            self._by_opening.pop(opening, None)
             if calls:
                 self._agy.awaits_tools(conversation.id)
+            else:
+                self._by_opening = dict([*self._by_opening.items(), (opening, conversation.id)][-_OPENINGS:])
 
         async def settle_later() -> None:
             await turn.finish()

@@ -78,6 +78,11 @@ class Reply:
         #: How the request's own prompt reached the model.
         self._how: Note | None = None
 
+    @property
+    def is_replay(self) -> bool:
+        """Whether a history had to be sent again."""
+        return bool(self._replay_reason)
+
     async def chunks(self) -> AsyncGenerator[Chunk, None]:
         """Everything up to the `Finish`, which carries any failure."""
         try:

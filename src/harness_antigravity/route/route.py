@@ -54,6 +54,7 @@ class AntigravityRoute(Route):
         self._shared = Shared(agy, Keeper(agy), Marks(agy.state_dir / "antigravity-marks.key"))
         self._efforts = Efforts(agy.catalog, agy.settings["effort"])
         self._warned = False
+        self._listing: asyncio.Task[None] | None = None
 
     async def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:
         try:
@@ -85,17 +86,17 @@ class AntigravityRoute(Route):
         return terms.usage_rule(self.agy.settings)
 
     def prepare(self, request: Request) -> None:
-        with suppress(RouteError):
-            request = self._servable(request)
-            names = [self._model_name(request)]
-            if not names[0] and _is_from_agent(request):
-                # Such a client always names a model, and takes the first that is listed.
-                names += [model.id for model in self.known_models()[:1]]
-            for name in names:
-                model, _ = self.agy.catalog.choose_offline(name, "")
-                self.agy.expect(self.launch(request, model), FEW_SPARES if _is_from_agent(request) else 1)
+        if self._model_name(request) or not _is_from_agent(request):
+            self._prepare(request)
+        elif known := self.known_models():
+            # Such a client always names a model, and takes the first that is listed.
+            self._prepare(replace(request, model=known[0].id))
+        elif not self._listing:
+            self._listing = asyncio.create_task(self._prepare_first_listed(request))
 
     async def aclose(self) -> None:
+        if self._listing:
+            self._listing.cancel()
         await self._shared.keeper.aclose()
         await self.agy.aclose()
 
@@ -175,23 +176,40 @@ class AntigravityRoute(Route):
         while True:
             launch = self.launch(request, model)
             if _is_from_agent(request):
-                self._expect_more(request, launch)
+                # A client with tools may start subagents, or read an image.
+                self._expect(launch, MANY_SPARES if request.tools else FEW_SPARES, image=bool(request.tools))
             reply = Reply(self._shared, request, attachments, launch, deadline)
             async with aclosing(reply.chunks()) as chunks:
                 async for chunk in chunks:
                     if isinstance(chunk, Finish) and self._efforts.learn(request, launch, chunk.error):
                         break
+                    if isinstance(chunk, Finish) and reply.is_replay and _is_from_agent(request):
+                        self._expect(launch, MANY_SPARES)  # Its next requests will be replays too.
                     yield chunk
                 else:
                     return
 
-    def _expect_more(self, request: Request, launch: Launch) -> None:
-        """Have processes ready for what an agent does next: side calls, subagents, a replay or an image."""
-        is_busy = request.tools or any(message.role == "assistant" for message in request.messages)
+    def _prepare(self, request: Request) -> None:
         with suppress(RouteError):
-            if request.tools and "image" in self.describe(launch.model).inputs:
+            request = self._servable(request)
+            model, _ = self.agy.catalog.choose_offline(self._model_name(request), "")
+            launch = self.launch(request, model)
+            if _is_from_agent(request):
+                self._expect(launch, FEW_SPARES, image=True)
+            else:
+                self._expect(launch, 1)
+
+    async def _prepare_first_listed(self, request: Request) -> None:
+        with suppress(RouteError):
+            request = replace(request, model=(await self.models())[0].id)
+        self._prepare(request)
+
+    def _expect(self, launch: Launch, spares: int, *, image: bool = False) -> None:
+        """Have processes ready for new conversations, and with `image` one more for an attachment."""
+        with suppress(RouteError):
+            if image and "image" in self.describe(launch.model).inputs:
                 self.agy.expect(replace(launch, attachments=self._attachments_folder()))
-            self.agy.expect(launch, MANY_SPARES if is_busy else FEW_SPARES)
+            self.agy.expect(launch, spares)
 
     def _attachments_folder(self) -> str:
         """One folder for all conversations, so that a spare process can serve any of them."""
