@@ -16,14 +16,16 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from harness.config.check import Quoter, all_problems
-from harness.config.composition import Composition, SchemaFile, Source
-from harness.config.document import Document, EditRefused
+from harness.config.check import all_problems
+from harness.config.composed_config import ComposedConfig, LayerContent, SchemaFile
+from harness.config.document import EditRefused, PatchDocument
+from harness.config.quoting import Quoter
 from harness.config.read import read_value
 from harness.config.render import dump_yaml
 from harness.config.repair import repair_syntax
 from harness.config.report import check_text
 from harness.config.values import Layer, Scope, same
+from harness.profiles.stack import HarnessHome
 
 SCHEMA = Path(__file__).parents[1] / "schema" / "dsh-llm-antigravity.json"
 SAMPLES = [
@@ -56,6 +58,8 @@ SAMPLES = [
 - id: c
   name: p
   config: *shared
+- id: a
+  merge: {proxy: null, contextWindows: {k: !!js process.env.N ?? 1}}
 """,
     '[{"insert": [{"id": 1, "name": "p", "config": {"model": "\\ud83d\\ude00", "timeoutMs": 1e3}}]}]',
     "%YAML 1.2\n---\n- insert: [{id: x, name: cordis:group, config: [!!str 1, ~, .nan]}]\n...\n",
@@ -80,7 +84,18 @@ PIECES = [
         ">+",
     ],
     *["!!js ", "!!int ", "!!map ", "!<x> ", "!e!x ", "!%ff ", "%TAG !e! x\n", "%YAML 1.3\n", "%YAML 2.0\n"],
-    *["id: ", "insert: ", "group: true", "config: ", "disabled: ", "name: ", "__jsExpr: ", "null", ".inf"],
+    *[
+        "id: ",
+        "insert: ",
+        "group: true",
+        "config: ",
+        "merge: ",
+        "disabled: ",
+        "name: ",
+        "__jsExpr: ",
+        "null",
+        ".inf",
+    ],
     *["\\u", "\\ud800", "\\UFFFFFFFF", "\\x", "0x", "1e999", "9" * 400, "0" * 5000],
 ]
 
@@ -111,19 +126,19 @@ def mutate(chance, samples):
 def exercise(data, plugins):
     """Returns a word for how the input fared."""
     layer = Layer(Scope.PATCH, Path("fuzz.yml"))
-    composition = Composition([Source(layer, data)], plugins)
-    problems = all_problems(composition)
-    assert not composition.broken_schemas, composition.broken_schemas
+    composed = ComposedConfig([LayerContent(layer, data)], plugins, HarnessHome().dialect("default"))
+    problems = all_problems(composed, {})
+    assert not composed.broken_schemas, composed.broken_schemas
     assert all(problem.place and problem.place.line and problem.fix for problem in problems), problems
-    check_text(problems, Quoter.of(composition))
-    if composition.errors:
-        list(repair_syntax(layer.text, layer))
-        return composition.errors[0].code
-    rows = composition.tree.rows
-    shown = partial(composition.value, defaults=True, secrets=True)
+    check_text(problems, Quoter.of(composed))
+    if composed.errors:
+        repair_syntax(layer.text, layer)
+        return composed.errors[0].code
+    rows = composed.tree.rows
+    shown = partial(composed.value, defaults=True, secrets=True)
     assert same(read_value(dump_yaml(rows, shown), layer), [*map(shown, rows)])
-    dump_yaml(rows, partial(composition.value, defaults=False, secrets=False)).encode()
-    document = Document(layer.text, layer)
+    dump_yaml(rows, partial(composed.value, defaults=False, secrets=False)).encode()
+    document = PatchDocument(layer.text, layer)
     with suppress(EditRefused):
         document.append({"id": "new"}).put((0, "config", "key"), [1]).remove((0,))
     return "accepted"

@@ -44,10 +44,11 @@ DEMO_PATCH = """\
         host: bundled.example
         port: 8080
 """
+ONLY_A_CHECK_RUNS_CODE = "import sys\nassert {'check', 'fix'} & set(sys.argv), 'plugin code ran'"
 
 
 class Site:
-    """Installed bundles, whose code fails if anything imports it, and profiles made of them."""
+    """Installed bundles, whose code only a check may import, and profiles made of them."""
 
     def __init__(self, user):
         self.user = user
@@ -59,7 +60,7 @@ class Site:
     def install(self, name, patch, schema=None):
         """Returns the package's folder. Its plugin is `<name>-plugin`."""
         package = self.folder / name
-        self.user.write(package / "__init__.py", "raise SystemExit('plugin code ran')")
+        self.user.write(package / "__init__.py", ONLY_A_CHECK_RUNS_CODE)
         self.user.write(package / "cordis.patch.yml", patch)
         if schema is not None:
             text = schema if isinstance(schema, str) else json.dumps(schema)

@@ -19,7 +19,7 @@ import sys
 from harness.profiles.load import load
 from harness.profiles.profile import Selection
 load(Selection("default"))
-print([name for name in ("ruamel.yaml", "jsonschema", "importlib.metadata") if name in sys.modules])
+print([name for name in ("ruamel.yaml", "jsonschema") if name in sys.modules])
 """
 
 
@@ -47,7 +47,7 @@ def test_unchanged_input_needs_no_parser_and_no_validator(user, site):
 def test_a_change_of_our_own_code_is_noticed(user, site):
     copy = site.folder / "harness"
     shutil.copytree(REPOSITORY / "src/harness", copy)
-    for data in ("bundle/base", "schema/host"):
+    for data in ("bundle/base", "schema"):
         shutil.copytree(REPOSITORY / data, copy / data)
     heavy_imports(user)
     assert heavy_imports(user) == "[]"

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.config.document import Document, EditRefused
-from harness.config.patchfile import edit_file
+from harness.config.document import EditRefused, PatchDocument
 from harness.config.values import Layer, Scope, is_js, plain, same
+from harness.profiles.patchfile import edit_file
 from support.values import keys, values
 
 ROW = {"id": "new", "name": "plugin", "config": {"args": ["-x"]}}
@@ -58,7 +58,7 @@ STYLES["crlf"] = STYLES["block"].replace("\n", "\r\n")
 
 
 def document(text):
-    return Document(text, Layer(Scope.PATCH))
+    return PatchDocument(text, Layer(Scope.PATCH))
 
 
 def routes(value, route=()):

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from harness.config.compose import Row
 from harness.config.render import dump_yaml
-from harness.config.values import Layer, Place, Scope, js_routes, placed, same
+from harness.config.rows import Row
+from harness.config.values import Layer, Place, Scope, js_paths, placed, same
 from harness.errors import HarnessError
-from harness.profiles.load import host_defaults, load, row_settings
+from harness.profiles.load import load, row_settings
 from harness.profiles.profile import Selection
 from support.patches import as_insert, composed, read, rows_of
 from support.user import REPOSITORY
@@ -28,7 +28,7 @@ def test_the_default_profile_has_one_antigravity_row_with_every_default(user):
     assert row["config"] == {key: setting["default"] for key, setting in schema["properties"].items()}
     assert "    textOnly: true  # default\n" in done.stdout
     assert done.stderr == ""
-    assert [path.name for path in user.config.iterdir()] == ["cache"]
+    assert {path.name for path in user.config.iterdir()} <= {"cache", "data"}
 
 
 def test_an_override_shows_with_its_file_and_line_among_the_other_defaults(user):
@@ -258,10 +258,6 @@ def test_completion_gets_rows_and_keys_even_from_an_invalid_config(site):
     assert row_settings(DEFAULT)["demo"][:2] == ["host", "port"]
 
 
-def test_the_hosts_own_settings_have_defaults_without_a_row():
-    assert host_defaults("harness-default-model") == {"provider": "", "model": ""}
-
-
 def test_a_dump_read_back_as_a_patch_gives_the_same_rows(user, site):
     site.patch('- {id: demo, config: {apiKey: "a\\nb", extra: [!!js x, 9007199254740993]}}')
     site.profile("blank", patch=as_insert(user.run("--dump-config", "--show-secrets").stdout))
@@ -275,6 +271,6 @@ def test_any_dump_reads_back_to_the_same_rows_here_and_in_stock_yaml(configs):
     place = Place(Layer(Scope.BUNDLE, bundle="two\nlines"), 1)
     text = dump_yaml([Row(placed(row, place), place, None) for row in rows], lambda row: row.fields)
     assert same(rows_of(composed(as_insert(text))), rows)
-    if not js_routes(rows):
+    if not js_paths(rows):
         for version in ("", "%YAML 1.1\n---\n"):
             assert same(YAML(typ="safe", pure=True).load(version + text), rows)

@@ -4,15 +4,16 @@ import json
 import os
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from harness.config.scalars import write_flow
-from harness.config.values import same
+from harness.config.values import js_paths, same
 from harness.errors import HarnessError
 from harness.profiles.edits import change_setting
 from harness.profiles.load import load
 from harness.profiles.profile import Selection
+from harness.profiles.stack import HarnessHome
 from support.values import texts, values
 
 DEFAULT = Selection("default")
@@ -32,17 +33,17 @@ MINE = """\
 
 
 def change(address, text=None, machine=False):
-    return change_setting(DEFAULT, address, text, machine=machine)
+    return change_setting(HarnessHome(), DEFAULT, address, text, machine=machine)
 
 
 def config():
     return load(DEFAULT).rows[0].config
 
 
-def test_set_restates_the_lower_layers_and_unset_takes_it_all_back(user, site):
+def test_set_restates_nothing_and_unset_takes_it_all_back(user, site):
     site.patch("# mine\n[]\n")
     assert "set demo.verbose to true" in user.run("config", "set", "demo.verbose", "true").stdout
-    expected = "# mine\n- id: demo\n  config:\n    host: bundled.example\n    port: 8080\n    verbose: true\n"
+    expected = "# mine\n- id: demo\n  merge:\n    verbose: true\n"
     assert site.profile_patch.read_text() == expected
     user.run("config", "unset", "demo.verbose")
     assert site.profile_patch.read_text() == "# mine\n[]\n"
@@ -51,9 +52,9 @@ def test_set_restates_the_lower_layers_and_unset_takes_it_all_back(user, site):
 
 def test_set_works_on_a_fresh_machine(user):
     user.run("config", "set", "llm-antigravity.contextWindows.gemini-3.1-pro", "5000")
-    user.run("config", "set", "llm-antigravity.textOnly", "false", "--machine", status=1)
+    user.run("config", "set", "llm-antigravity.textOnly", "false", "--machine")
     [row] = [row for row in load(DEFAULT).rows if row.id == "llm-antigravity"]
-    assert row.config["contextWindows"] == {"gemini-3.1-pro": 5000}
+    assert (row.config["contextWindows"], row.config["textOnly"]) == ({"gemini-3.1-pro": 5000}, False)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -83,7 +84,7 @@ def test_comments_order_quoting_line_ends_and_encoding_survive(site, encoding, e
         ("args", "[--a, 'b c']", ["--a", "b c"]),
         ("retry.waitMs", "1.5", {"times": 3, "waitMs": 1.5}),
         ("windows.model-3.1", "7", {"model-3.1": 7}),
-        ("extra.a\\.b.c", "null", {"a.b": {"c": None}}),
+        ("extra.a\\.b.c", "[null]", {"a.b": {"c": [None]}}),
         ("extra", "a: b", "a: b"),
     ],
 )
@@ -104,6 +105,9 @@ def test_the_schema_types_the_value(site, key, text, value):
         ("demo.args", "[--port]", "Set `port`."),
         ("demo.args", "[open", "cannot read the value"),
         ("demo.host", "\udcff", "not UTF-8"),
+        ("demo.host", "${HOST}", "write `!!js process.env.HOST`"),
+        ("demo.port", "$PORT", "write `!!js process.env.PORT`"),
+        ("demo.host", "!!js process.cwd()", "runs no JavaScript"),
         ("demo.port.x", "1", "is no mapping"),
         ("dmeo.port", "1", "Did you mean `demo`?"),
         ("port", "1", "Did you mean `demo.port`?"),
@@ -136,7 +140,8 @@ def test_a_file_that_does_not_parse_is_left_alone(user, site):
 
 def test_unset_gives_the_lower_layers_value_and_keeps_comments(site):
     site.patch(MINE)
-    assert change("demo.host").notes == [f"its value comes from {site.profile_patch}:5"]
+    assert change("demo.host").notes == ["its value comes from demo, cordis.patch.yml:5"]
+    assert "  merge:\n" in site.profile_patch.read_text()
     assert site.written() == BUNDLED | {"port": 1}
     change("demo.port")
     change("demo.disabled")
@@ -164,7 +169,6 @@ def test_set_says_when_a_higher_layer_still_wins_and_hides_a_secret(user, site):
     done = user.run("config", "set", "demo.apiKey", "s3cret")
     assert f"a higher layer still wins: {machine}:2" in done.stderr
     assert "s3cret" not in done.stdout + done.stderr
-    assert "port: 8080" in site.profile_patch.read_text()
     assert site.profile_patch.stat().st_mode & 0o077 == 0
 
 
@@ -176,28 +180,64 @@ def test_a_row_that_the_machine_inserts_needs_the_machine_layer(site):
     assert load(DEFAULT).rows[1].config["port"] == 1
 
 
-def test_machine_restates_the_bundles_keys_and_never_a_profiles(user, site):
-    site.profile(
-        "other", "demo", patch="- {id: demo, config: {host: bundled.example, port: 8080, verbose: true}}"
-    )
-    refusal = user.run("config", "set", "--machine", "demo.level", "high", status=1).stderr
-    assert "profile other: verbose (" in refusal
-    assert not site.machine_patch.exists()
-    user.run("config", "set", "--machine", "demo.verbose", "false")
-    assert site.written("--profile=other") == BUNDLED | {"verbose": False}
-    assert "verbose" not in user.run("config", "unset", "--machine", "demo.verbose").stderr
-    assert site.written("--profile=other")["verbose"] is True
+def test_a_machine_setting_adds_to_each_profiles_own(user, site):
+    site.profile("other", "demo", patch="- {id: demo, config: {verbose: true}}")
+    site.profile("broken", "demo", patch="- {id: demo, config: {port: 1")
+    user.run("config", "set", "demo.port", "1")
+    user.run("config", "set", "--machine", "demo.level", "high")
+    assert site.written() == BUNDLED | {"port": 1, "level": "high"}
+    assert site.written("--profile=other") == {"verbose": True, "level": "high"}
+    user.run("config", "unset", "--machine", "demo.level")
+    assert site.written("--profile=other") == {"verbose": True}
 
 
-def test_machine_does_not_spread_one_profiles_bundle_or_trust_a_broken_profile(site):
-    site.install("bold", "- {id: demo, config: {host: bundled.example, port: 8080, verbose: true}}")
-    site.profile("default", "demo", "bold")
-    site.profile("other", "demo")
-    with pytest.raises(HarnessError, match="profile other: verbose"):
-        change("demo.level", "high", machine=True)
-    site.profile("other", "demo", "bold", patch="- {id: demo, config: {port: 1")
-    with pytest.raises(HarnessError, match="profile other patches demo but is broken"):
-        change("demo.level", "high", machine=True)
+def test_the_keys_that_set_did_not_name_follow_the_bundle(site):
+    change("demo.port", "1")
+    bundle = site.folder / "demo/cordis.patch.yml"
+    bundle.write_text(bundle.read_text().replace("bundled.example", "moved.example"))
+    assert (config()["host"], config()["port"]) == ("moved.example", 1)
+
+
+def test_a_mapping_that_is_set_whole_has_only_the_keys_given(site):
+    change("demo.windows", "{a: 1, b: 2}")
+    change("demo.windows", "{b: 3, c: 4}", machine=True)
+    assert config()["windows"] == {"b": 3, "c": 4}
+
+
+def test_a_key_set_inside_a_reset_mapping_brings_back_no_other(site):
+    site.patch("- {id: demo, merge: {windows: {a: 1}}}")
+    site.machine("- {id: demo, merge: {windows: null}}")
+    change("demo.windows.b", "2", machine=True)
+    assert config()["windows"] == {"b": 2}
+
+
+@pytest.mark.parametrize("start", ["", "- {id: demo, config: {}}"])
+def test_a_key_set_inside_a_default_mapping_keeps_its_other_keys(site, start):
+    schema = {
+        "properties": {"sizes": {"default": {"a": 1}}, "limit": {"type": ["integer", "null"], "default": 5}}
+    }
+    site.install("demo", "- insert: [{id: demo, name: demo-plugin}]", schema)
+    site.patch(start)
+    change("demo.sizes.b", "2")
+    assert config()["sizes"] == {"a": 1, "b": 2}
+    with pytest.raises(HarnessError, match=r"null would give demo\.limit its default"):
+        change("demo.limit", "null", machine=True)
+
+
+def test_unset_never_copies_a_profiles_value_into_the_machines_patch(site):
+    site.patch("- {id: demo, merge: {apiKey: s3cret, verbose: true}}")
+    site.machine("- {id: demo, config: {apiKey: other, port: 1}}")
+    change("demo.apiKey", machine=True)
+    assert site.machine_patch.read_text() == "- {id: demo, config: {port: 1}}"
+    change("demo.port", machine=True)
+    assert site.written() == {"port": 8080}
+
+
+def test_set_takes_a_variable_and_warns_of_a_secret_in_a_repository(user, site):
+    (user.config / ".git").mkdir()
+    assert "git repository" in change("demo.apiKey", "s3cret").notes[0]
+    assert change("demo.apiKey", "!!js process.env.DEMO_KEY").notes == []
+    assert site.written()["apiKey"] == {"__jsExpr": "process.env.DEMO_KEY"}
 
 
 def test_a_symlink_is_followed_and_the_mode_kept(user, site):
@@ -247,16 +287,31 @@ CHANGES = st.one_of(
 )
 
 
+MACHINE_STARTS = ["", "- {id: demo, merge: {retry: null, level: high}}", "- id: demo\n  merge:\n"]
+
+
 @settings(max_examples=60)
-@given(start=st.sampled_from(STARTS), changes=st.lists(CHANGES, min_size=1, max_size=3))
-def test_set_changes_only_its_key(site, start, changes):
+@given(
+    start=st.sampled_from(STARTS),
+    machine_start=st.sampled_from(MACHINE_STARTS),
+    changes=st.lists(st.tuples(CHANGES, st.booleans()), min_size=1, max_size=4),
+)
+def test_any_sequence_of_set_on_any_layers_changes_only_the_keys_named(site, start, machine_start, changes):
+    def configs():
+        return [row.config for row in load(DEFAULT).rows]
+
     site.patch(start)
-    expected = [row.config for row in load(DEFAULT).rows]
-    for route, value in changes:
-        change(".".join(["demo", *route]), value if isinstance(value, str) else write_flow(value))
-        holder = expected[0] if len(route) == 1 else expected[0][route[0]]
-        holder[route[-1]] = value
-        assert same([row.config for row in load(DEFAULT).rows], expected)
+    site.machine(machine_start)
+    expected, on_machine = configs(), set()
+    for (path, value), machine in changes:
+        assume(not js_paths(value) and not str(value).startswith("!!js "))
+        change(".".join(["demo", *path]), value if isinstance(value, str) else write_flow(value), machine)
+        hidden = path in on_machine or (path[0] == "retry" and "retry" in machine_start)
+        if machine or not hidden:
+            holder = expected[0] if len(path) == 1 else expected[0][path[0]]
+            holder[path[-1]] = value
+        on_machine |= {path} if machine else set()
+        assert same(configs(), expected)
 
 
 def test_fix_turns_a_duplicate_insert_into_an_override(user):

@@ -26,7 +26,7 @@ def test_check_reports_every_layer_with_file_line_source_and_fix(user, site):
     problems = json.loads(done.stdout)["problems"]
     assert [(p["severity"], p["code"], p["file"], p["line"], p["source"]) for p in problems] == [
         ("warning", "bad-value", str(profile), 2, "  config: {host: h, port: none}"),
-        ("warning", "no-target", str(profile), 3, "- id: dmeo"),
+        ("error", "no-target", str(profile), 3, "- id: dmeo"),
         ("error", "bad-value", str(machine), 2, "  config: {host: h, port: 0}"),
         ("error", "syntax", str(extra), 1, "[]"),
     ]
@@ -56,7 +56,7 @@ def test_check_reports_every_layer_with_file_line_source_and_fix(user, site):
 )
 def test_check_fails_on_what_does_nothing_and_passes_other_warnings(user, site, patch, status):
     site.patch(patch)
-    assert [problem["severity"] for problem in check(user, status)] == ["warning"]
+    assert [problem["severity"] for problem in check(user, status)] == ["error" if status else "warning"]
 
 
 def test_check_passes_an_expression_that_no_row_needs(user, site):
@@ -194,7 +194,9 @@ def test_path_lists_the_layers_in_order(user, site):
         f"profile {site.profile_patch}",
         f"machine {site.machine_patch} (absent)",
         f"patch {user.cwd / 'x.yml'} (absent)",
+        *(f"{kind} {user.config / kind}" for kind in ("state", "cache", "data")),
     ]
+    assert user.run("config", "path", "state").stdout == f"{user.config / 'state'}\n"
     assert user.run("config", "path", "machine").stdout == f"{site.machine_patch}\n"
 
 

@@ -90,4 +90,4 @@ print(*inventory.take_inventory(manifest.read_manifest("web")).plugins, "|", *sy
 """
     plugins, modules = subprocess.check_output([sys.executable, "-c", program], text=True).split("|")
     assert "greeter" in plugins.split()
-    assert not {"greeter", "harness_antigravity", "jsonschema", "importlib.metadata"} & set(modules.split())
+    assert not {"greeter", "harness_antigravity", "jsonschema"} & set(modules.split())

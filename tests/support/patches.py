@@ -5,9 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness.config.composition import Composition, Source
+from harness.config.composed_config import ComposedConfig, LayerContent
 from harness.config.read import read_value
 from harness.config.values import Layer, Scope, plain
+from harness.profiles.stack import HarnessHome
 
 DSH = Path(sys.executable).parent / "dsh"
 
@@ -15,10 +16,12 @@ DSH = Path(sys.executable).parent / "dsh"
 def composed(*layers, plugins=None):
     """Each layer is text or bytes, in a file named `0.yml`, `1.yml` and so on."""
     sources = [
-        Source(Layer(Scope.PATCH, Path(f"{number}.yml")), text if isinstance(text, bytes) else text.encode())
+        LayerContent(
+            Layer(Scope.PATCH, Path(f"{number}.yml")), text if isinstance(text, bytes) else text.encode()
+        )
         for number, text in enumerate(layers)
     ]
-    return Composition(sources, plugins or {})
+    return ComposedConfig(sources, plugins or {}, HarnessHome().dialect("default"))
 
 
 def rows_of(composition):

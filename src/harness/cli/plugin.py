@@ -25,6 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     update.add_argument("words", metavar="BUNDLE", nargs="*", help="a package or a bundle (default: all)")
     remove = actions.add_parser("remove", help="take bundles or packages out, even of a broken profile")
     remove.add_argument("words", metavar="BUNDLE", nargs="+", help="a package or a bundle")
+    for change in (add, update, remove):
+        change.add_argument(
+            "--dry-run", action="store_true", help="show what would change, and change nothing"
+        )
     listing = actions.add_parser("list", help="show the bundles, their plugins and where they came from")
     listing.add_argument("--json", action="store_true", help="print JSON")
     actions.add_parser("rollback", help="undo the last add, update or remove")
@@ -42,14 +46,18 @@ def run(args: argparse.Namespace) -> int:
 
     # Like Ctrl-C, a polite kill unwinds, so that no build and no half-made folder is left.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with changing(profile, _say, verbose=args.verbose, create=args.action == "add") as installer:
+    dry_run = getattr(args, "dry_run", False)
+    with changing(
+        profile, _say, verbose=args.verbose, create=args.action == "add", dry_run=dry_run
+    ) as installer:
         action = getattr(installer, args.action)
         new = action(args.words) if "words" in args else action()
     for warning in installer.effects.warnings:
         _say(f"warning: {warning}")
     lines = [*_differences(installer.old, new), *installer.effects.rows]
     outcome = "restored" if args.action == "restore" else "changed" if lines else "already up to date"
-    print(f"Profile {profile} is {outcome}{':' if lines else '.'}", *lines, sep="\n  ")
+    verb = "would be" if dry_run and lines else "is"
+    print(f"Profile {profile} {verb} {outcome}{':' if lines else '.'}", *lines, sep="\n  ")
     return 0
 
 
@@ -80,7 +88,7 @@ def _release(package: Package) -> str:
 
 def _entries(manifest: Manifest) -> Iterator[dict[str, Any]]:
     """The bundles in order, then the packages that give the profile none. A broken one says why."""
-    from harness.profiles.install.needs import Installed
+    from harness.profiles.install.requirements import Installed
     from harness.profiles.inventory import take_inventory, visible_distributions
 
     owners = {bundle: name for name, package in manifest.packages.items() for bundle in package.bundles}

@@ -11,8 +11,8 @@ from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import ScalarEvent
 
-from harness.config.mistakes import diagnose
 from harness.config.problems import ConfigError
+from harness.config.syntax_errors import diagnose
 from harness.config.values import Layer
 
 T = TypeVar("T")

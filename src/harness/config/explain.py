@@ -1,99 +1,97 @@
-"""The history of a row and of its settings: who set what, over what, and what an override dropped."""
+"""The history of a setting: who set it, and over which other values."""
 
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-from harness.config.compose import Row
-from harness.config.composition import Composition
-from harness.config.setting import ABSENT, Setting, look_up, require_known
-from harness.config.values import Map, Place, Route, is_js, place_in
+from harness.config.composed_config import ComposedConfig
+from harness.config.merging import merged_at
+from harness.config.setting import Setting, require_known
+from harness.config.values import ABSENT, KeyPath, Place, is_mapping, look_up, place_in
 from harness.masking import MASK
 
-_ROW_KEYS: dict[Route, str] = {("disabled",): "Switches the row off; a group takes its members with it."}
+_ROW_KEYS: dict[KeyPath, str] = {("disabled",): "Switches the row off; a group takes its members with it."}
 
 
 class Version(NamedTuple):
+    """A value that one layer, or the schema, gave a setting."""
+
     value: Any
     #: None for the schema's default.
     place: Place | None
-
-
-class Drop(NamedTuple):
-    #: Within `config`.
-    route: Route
-    set_at: Place
-    dropped_at: Place
+    #: Whether it was written under `merge`, where null means the default.
+    merges: bool = False
 
 
 class Story(NamedTuple):
+    """All that is known of one setting."""
+
     setting: Setting
     #: None where the setting has no value.
     current: Version | None
-    #: The nearest first.
+    #: The lower values of a mapping that the current one is merged over, the nearest first.
+    merged_over: list[Version]
+    #: The values that do not count, the nearest first.
     shadowed: list[Version]
+    #: The `merge` whose null gave the setting back to its default.
+    reset_at: Place | None
     description: str
     choices: list[Any]
 
 
-def drops(row: Row) -> list[Drop]:
-    """The keys that some layer set, and that are gone because a later one replaced `config` without them."""
-    found: dict[Route, Drop] = {}
-    writes = [write for write in row.writes if "config" in write]
-    for earlier, later in pairwise(writes):
-        for route in _lost(earlier["config"], later["config"] or {}, ()):
-            found[route] = Drop(route, _place(earlier, ("config", *route)), later.places["config"])
-    return [drop for route, drop in found.items() if look_up(row.fields["config"], route) is ABSENT]
-
-
-def _lost(earlier: Any, later: Any, route: Route) -> Iterator[Route]:
-    if isinstance(earlier, dict) and isinstance(later, dict) and not is_js(earlier) and not is_js(later):
-        for key, value in earlier.items():
-            yield from _lost(value, later[key], (*route, key)) if key in later else [(*route, key)]
-
-
-def stories(composition: Composition, setting: Setting, *, secrets: bool) -> list[Story]:
-    """The setting's story; for a whole row, or a mapping with declared keys, also one for each key."""
-    require_known(composition, setting)
-    row, route = setting
-    schema = composition.schema(row)
-    if not route:
-        keys = [] if row.is_group else composition.setting_keys(row)
-        routes: list[Route] = [("disabled",), *(("config", key) for key in keys)]
+def stories(composed: ComposedConfig, setting: Setting, *, secrets: bool) -> list[Story]:
+    """The setting's story; for a whole row, or a mapping, also one for each key."""
+    require_known(composed, setting)
+    row, path = setting
+    schema = composed.schema(row)
+    if not path:
+        keys = [] if row.is_group else composed.setting_keys(row)
+        paths: list[KeyPath] = [("disabled",), *(("config", key) for key in keys)]
     else:
-        inner = schema.keys(route[1:]) if schema and setting.in_config else []
-        routes = [route, *((*route, key) for key in inner)]
-    return [_story(composition, Setting(row, each), secrets) for each in routes]
+        inner = schema.keys(path[1:]) if schema and setting.in_config else []
+        if is_mapping(written := look_up(row.fields, path)):
+            inner = list(dict.fromkeys([*inner, *written]))
+        paths = [path, *((*path, key) for key in inner)]
+    return [_story(composed, Setting(row, each), secrets) for each in paths]
 
 
-def _story(composition: Composition, setting: Setting, secrets: bool) -> Story:
-    row, route = setting
-    schema = composition.schema(row) if setting.in_config else None
+def _story(composed: ComposedConfig, setting: Setting, secrets: bool) -> Story:
+    row, path = setting
+    inner = path[1:] if setting.in_config else path
+    schema = composed.schema(row) if setting.in_config else None
 
-    def version(value: Any, place: Place | None) -> Version:
-        inner = route[1:] if setting.in_config else route
+    def shown(version: Version) -> Version:
         # A key that the schema does not know may be a secret one, misspelt.
         if not secrets and schema and schema.secret_keys() and not schema.at(inner[:1]):
-            return Version(MASK, place)
-        return Version(value if secrets else composition.masked(row, value, inner), place)
+            return version._replace(value=MASK)
+        return version if secrets else version._replace(value=composed.masked(row, version.value, inner))
 
-    written = [write for write in reversed(row.writes) if look_up(write, route) is not ABSENT]
-    history = [version(look_up(write, route), _place(write, route)) for write in written]
-    default = False if route == ("disabled",) else ABSENT
-    if schema:
-        default = schema.default(route[1:], ABSENT)
-    value = look_up(composition.config(row), route[1:]) if setting.in_config else look_up(row.fields, route)
-    if look_up(row.fields, route) is not ABSENT:
-        current: Version | None = version(value, history.pop(0).place)
-        history += [] if default is ABSENT else [version(default, None)]
+    history = _history(setting)
+    default = schema.default(inner, ABSENT) if schema else False if path == ("disabled",) else ABSENT
+    value = look_up(composed.config(row) if setting.in_config else row.fields, inner)
+    merged_over, reset_at = [], None
+    if look_up(row.fields, path) is not ABSENT:
+        last = history.pop(0)
+        current: Version | None = Version(value, last.place)
+        while history and last.merges and is_mapping(last.value) and is_mapping(history[0].value):
+            merged_over.append(last := history.pop(0))
+        history += [] if default is ABSENT else [Version(default, None)]
     else:
         value = default if value is ABSENT and not setting.in_config else value
-        current = None if value is ABSENT else version(value, None)
-    if not schema:
-        return Story(setting, current, history, _ROW_KEYS.get(route, ""), [])
-    description, choices = (schema.word(route[1:], keyword) for keyword in ("description", "enum"))
-    return Story(setting, current, history, description or "", choices or [])
+        current = None if value is ABSENT else Version(value, None)
+        if history and history[0].merges and history[0].value is None:
+            reset_at = history.pop(0).place
+    description = schema.word(inner, "description") if schema else _ROW_KEYS.get(path)
+    choices = schema.word(inner, "enum") if schema else None
+    lower = [*map(shown, merged_over)], [*map(shown, history)]
+    return Story(setting, current and shown(current), *lower, reset_at, description or "", choices or [])
 
 
-def _place(write: Map, route: Route) -> Place:
-    return place_in(write, route, write.place)
+def _history(setting: Setting) -> list[Version]:
+    """What each write says of the setting, the last first."""
+    row, (key, *inner) = setting
+    edits = row.edits if setting.in_config else [(write, str(key)) for write in row.writes if key in write]
+    found = []
+    for write, key in reversed(edits):
+        value = (merged_at if key == "merge" else look_up)(write[key], tuple(inner))
+        if value is not ABSENT:
+            found.append(Version(value, place_in(write, (key, *inner), write.place), key == "merge"))
+    return found

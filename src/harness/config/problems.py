@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from harness.config.values import Place, Route
+from harness.config.values import KeyPath, Place
 from harness.errors import HarnessError
 from harness.masking import mask_urls
 
@@ -16,14 +16,18 @@ _COMPARISONS = 200_000
 
 
 class Severity(Enum):
+    """How much a problem stops."""
+
     #: Nothing runs.
     ERROR = "error"
-    #: The rest runs, but a patch or a row does nothing, so `config check` fails.
+    #: The rest runs, but a patch or a row does nothing, so a check fails.
     NO_EFFECT = "no effect"
     WARNING = "warning"
 
 
 class Problem(NamedTuple):
+    """One thing that is wrong with a config: what, where, and the fix."""
+
     severity: Severity
     #: A stable word for scripts, such as `duplicate-id`.
     code: str
@@ -34,12 +38,16 @@ class Problem(NamedTuple):
     related: tuple[tuple[str, Place], ...] = ()
     #: A name that matched nothing, and the names that it may have meant.
     typo: tuple[str, Collection[str]] | None = None
-    #: For a problem with a setting: the row's id, then the route within its `config`.
-    subject: Route = ()
+    #: For a problem with a setting: the row's id, then the path within its `config`.
+    subject: KeyPath = ()
+    #: Whether it keeps its row from starting.
+    blocks: bool = False
+    #: Whether `repair.py` can mend it.
+    repairable: bool = False
 
     def __str__(self) -> str:
         lines = [self.message, *(f"  {words} {place}" for words, place in self.related)]
-        if self.place and not self.related:
+        if self.place and self.place not in [place for _, place in self.related]:
             lines[0] = f"{self.place}: {self.message}"
         return mask_urls("\n".join([*lines, self.fix] if self.fix else lines))
 
@@ -81,7 +89,7 @@ def with_guesses(problems: Iterable[Problem]) -> Iterator[Problem]:
         yield problem
 
 
-def brief(warnings: Sequence[Problem]) -> list[str]:
+def brief(warnings: Sequence[Problem], check_command: str) -> list[str]:
     """Warnings ready to print. Kinds are capped apart, so that a flood of one hides no other."""
     counts: Counter[str] = Counter()
     shown = []
@@ -91,5 +99,5 @@ def brief(warnings: Sequence[Problem]) -> list[str]:
             shown.append(warning)
     texts = [str(warning).replace("\n", "\n  ") for warning in with_guesses(shown)]
     if hidden := len(warnings) - len(shown):
-        texts.append(f"and {hidden} more like these. `harness config check` lists them all.")
+        texts.append(f"and {hidden} more like these. `{check_command}` lists them all.")
     return texts

@@ -9,10 +9,10 @@ from ruamel.yaml import events as yaml
 
 from harness.config import limits
 from harness.config.events import parse
-from harness.config.mistakes import BY_FIX
 from harness.config.problems import ConfigError, Problem, Severity
 from harness.config.scalars import key_text, resolve
-from harness.config.text import decode
+from harness.config.syntax_errors import look_alike
+from harness.config.text import decode, encoding_of
 from harness.config.values import JS, Layer, Map, Place, Scope, Seq, new_map, new_seq, placed
 
 T = TypeVar("T")
@@ -28,11 +28,17 @@ _OPEN = object()
 _WINDOWS_PATH = re.compile(r'"(?:[A-Za-z]:|\.\.?|~|%\w+%|\\\\[\w.-]+)\\\w\w')
 
 
-def read_patches(data: bytes, layer: Layer) -> tuple[list[Map], list[Problem]]:
-    """The patches of one file, and what is wrong with it. A file that cannot be parsed has none."""
+def read_patches(data: bytes, layer: Layer, *, dsh: bool = False) -> tuple[list[Map], list[Problem]]:
+    """The patches of one file, and what is wrong with it. A file that cannot be parsed has none.
+
+    `dsh` also refuses the files that only DeepSeek Harness cannot read.
+    """
     try:
         layer.text = decode(data, layer)
-        return _patches(layer.text, layer)
+        if dsh and encoding_of(data)[1] != "utf-8":
+            message = "dsh reads only UTF-8"
+            return [], [Problem(Severity.ERROR, "encoding", message, Place(layer), "Save it as UTF-8.")]
+        return _patches(layer.text, layer, may_be_empty=not dsh)
     except ConfigError as error:
         return [], list(error.problems)
 
@@ -64,8 +70,11 @@ def _unless_errors(value: T, problems: list[Problem]) -> T:
     return value
 
 
-def _patches(text: str, layer: Layer) -> tuple[list[Map], list[Problem]]:
+def _patches(text: str, layer: Layer, *, may_be_empty: bool = True) -> tuple[list[Map], list[Problem]]:
     document, problems = _document(text, layer)
+    if document is None and not may_be_empty:
+        message, fix = "dsh does not start with a patch file that holds no list", "Write `[]` in it."
+        problems.append(Problem(Severity.ERROR, "shape", message, Place(layer), fix, repairable=True))
     if document is None:
         return [], problems
     if not isinstance(document, Seq):
@@ -73,18 +82,22 @@ def _patches(text: str, layer: Layer) -> tuple[list[Map], list[Problem]]:
     for patch, place in zip(document, document.places, strict=True):
         if not isinstance(patch, Map):
             fix = "Write `- id: ROW` and the keys to change, or `- insert:` and a list of rows."
-            problems.append(Problem(Severity.ERROR, "shape", "a patch must be a mapping", place, fix))
+            shape = Problem(Severity.ERROR, "shape", "a patch must be a mapping", place, fix)
+            problems.append(look_alike(patch, place) or shape)
     return [patch for patch in document if isinstance(patch, Map)], problems
 
 
 def _not_a_list(document: Any, layer: Layer) -> Problem:
-    if isinstance(document, Map) and ("id" in document or "insert" in document):
+    place = getattr(document, "place", Place(layer, 1))
+    if lone := isinstance(document, Map) and ("id" in document or "insert" in document):
         message = "the file is one mapping with no leading `-`, but it must be a list of patches"
-        fix = f"Put `- ` before the first key and indent the rest by two spaces. {BY_FIX}"
+        fix = "Put `- ` before the first key and indent the rest by two spaces."
     else:
         message = "the file must be a list of patches"
         fix = "Begin each patch with `- id: ROW` or `- insert:`. A space must follow the dash."
-    return Problem(Severity.ERROR, "shape", message, getattr(document, "place", Place(layer, 1)), fix)
+    return look_alike(document, place) or Problem(
+        Severity.ERROR, "shape", message, place, fix, repairable=lone
+    )
 
 
 class _Builder:
@@ -156,6 +169,8 @@ class _Builder:
             key = self._value(event, depth)
             if type(key) is not str:
                 key = self._key(key, here)
+            if "：" in key and (problem := look_alike(key, here)):
+                self.problems.append(problem._replace(severity=Severity.WARNING))
             if key in places:
                 related = (("first written at", places[key]), ("written again at", here))
                 fix = "Keep one of them. If a new patch or row starts here, put `- ` before it."

@@ -11,7 +11,7 @@ from harness.config.values import Layer, Map, Place, Seq, is_js
 _LONGEST_SIMPLE_KEY = 250
 
 
-class BlockWriter:
+class YamlWriter:
     """Collects lines. With `annotate`, each key is followed by where it was written, or by `default`."""
 
     def __init__(self, *, annotate: bool = False, literals: bool = True) -> None:
@@ -67,7 +67,7 @@ class BlockWriter:
         if place is None:
             return "  # default"
         layer, line = place
-        label = self._labels.get(layer) or self._labels.setdefault(layer, _one_line(layer.label))
+        label = self._labels.get(layer) or self._labels.setdefault(layer, one_line(layer.label))
         return f"  # {label}:{line}" if line else f"  # {label}"
 
 
@@ -78,13 +78,13 @@ def is_block(value: Any) -> bool:
 
 def dump_yaml(rows: list[Any], value_of: Callable[[Any], Any]) -> str:
     """Top-level rows, under a comment wherever the layers that made them change."""
-    writer = BlockWriter(annotate=True)
+    writer = YamlWriter(annotate=True)
     previous = None
     for row in rows:
         layers = (row.place.layer, *row.patched_by)
         if layers != previous:
             patched = ", patched by " + ", ".join(layer.name for layer in layers[1:]) if layers[1:] else ""
-            writer.lines.append(_one_line(f"# == {layers[0].name}{patched}"))
+            writer.lines.append(one_line(f"# == {layers[0].name}{patched}"))
             previous = layers
         writer.item(value_of(row), "", row.place)
     return "\n".join(writer.lines or ["[]"]) + "\n"
@@ -99,6 +99,6 @@ def _fits_literal(text: str) -> bool:
     )
 
 
-def _one_line(text: str) -> str:
-    """A file's name may hold a line end, which would close the comment."""
+def one_line(text: str) -> str:
+    """The text with escapes for what is not printable, such as a line end in a file's name."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

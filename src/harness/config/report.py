@@ -1,28 +1,28 @@
-"""What `config check`, `explain` and `fix` print, as text and as JSON."""
+"""Writes the results of a check and of an explanation, as text and as JSON."""
 
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from typing import Any
 
-from harness.config.check import Quoter
-from harness.config.explain import Drop, Story, Version, drops
+from harness.config.explain import Story, Version
+from harness.config.merging import Drop
 from harness.config.problems import Problem, Severity
+from harness.config.quoting import Quoter
 from harness.config.scalars import write_flow
 from harness.config.setting import Setting
-from harness.config.text import split_lines
 from harness.config.values import Place, dotted
 from harness.masking import mask_urls
 
 
-def passes(problems: Sequence[Problem]) -> bool:
-    return all(problem.severity is Severity.WARNING for problem in problems)
+def passes(problems: Sequence[Problem], *, strict: bool = False) -> bool:
+    """Whether a check with these problems succeeds. A `strict` one allows no warning."""
+    return all(problem.severity is Severity.WARNING and not strict for problem in problems)
 
 
 def _level(problem: Problem) -> str:
-    return "error" if problem.severity is Severity.ERROR else "warning"
+    return "warning" if problem.severity is Severity.WARNING else "error"
 
 
-def check_text(problems: Sequence[Problem], quoter: Quoter) -> str:
+def check_text(problems: Sequence[Problem], quoter: Quoter, *, strict: bool = False) -> str:
     blocks = []
     for problem in problems:
         lines = [f"{_level(problem)}: {problem.message}"]
@@ -34,23 +34,24 @@ def check_text(problems: Sequence[Problem], quoter: Quoter) -> str:
             if (source := quoter.quote(place)) is not None:
                 lines.append(f"  {place.line:>4} | {source}")
         blocks.append(mask_urls("\n".join([*lines, problem.fix]).rstrip()))
-    errors, idle, warnings = (sum(problem.severity is each for problem in problems) for each in Severity)
-    summary = f"{_count(errors, 'error')}, {_count(idle + warnings, 'warning')}"
-    if idle:
-        summary += f" ({idle} about a patch or row that does nothing)"
-    return "\n\n".join([*blocks, summary if problems else "ok: no errors, no warnings"])
+    warnings = sum(problem.severity is Severity.WARNING for problem in problems)
+    counts = f"{_count(len(problems) - warnings, 'error')}, {_count(warnings, 'warning')}"
+    if passes(problems, strict=strict):
+        return "\n\n".join([*blocks, f"ok: {counts}"])
+    why = ", and a strict check allows none" if warnings == len(problems) else ""
+    return "\n\n".join([*blocks, f"failed: {counts}{why}"])
 
 
-def check_json(problems: Sequence[Problem], quoter: Quoter) -> dict[str, Any]:
+def check_json(problems: Sequence[Problem], quoter: Quoter, *, strict: bool = False) -> dict[str, Any]:
     def located(place: Place | None) -> dict[str, Any]:
-        return {**_place_json(place), "source": quoter.quote(place)}
+        return {**place_json(place), "source": quoter.quote(place)}
 
     return {
-        "ok": passes(problems),
+        "ok": passes(problems, strict=strict),
         "problems": [
             {
                 "severity": _level(problem),
-                "fails": not passes([problem]),
+                "fails": not passes([problem], strict=strict),
                 "code": problem.code,
                 "message": mask_urls(problem.message),
                 **located(problem.place),
@@ -65,7 +66,7 @@ def check_json(problems: Sequence[Problem], quoter: Quoter) -> dict[str, Any]:
 def explain_text(setting: Setting, told: Sequence[Story]) -> str:
     row = setting.row
     blocks = []
-    if not setting.route:
+    if not setting.path:
         lines = [f"{row.id}: {'a group' if row.is_group else row.name}", f"  inserted by {row.place}"]
         lines += (f"  patched by {write.place}" for write in row.writes[1:])
         lines += (f"  in the group {group.id or group.place}" for group in [*row.lineage()][1:])
@@ -77,6 +78,8 @@ def explain_text(setting: Setting, told: Sequence[Story]) -> str:
         lines = [f"{story.setting.name}: {write_flow(current.value) if current else 'not set'}"]
         if current:
             lines.append(f"  set by {_setter(current)}")
+        lines += [f"  reset by {story.reset_at}"] if story.reset_at else []
+        lines += (f"  merged over {write_flow(old.value)}, set by {old.place}" for old in story.merged_over)
         lines += (f"  shadows {write_flow(old.value)}, set by {_setter(old)}" for old in story.shadowed)
         if story.description:
             lines.append(f"  {story.description}")
@@ -84,7 +87,7 @@ def explain_text(setting: Setting, told: Sequence[Story]) -> str:
             lines.append(f"  One of: {', '.join(map(write_flow, story.choices))}")
         blocks.append("\n".join(lines))
     dropped = [
-        f"{dotted((row.id, *drop.route))}, set by {drop.set_at}, was dropped by {drop.dropped_at}"
+        f"{dotted((row.id, *drop.path))}, set by {drop.set_at}, was dropped by {drop.dropped_at}"
         for drop in _drops(setting)
     ]
     return "\n\n".join([*blocks, *filter(None, ["\n".join(dropped)])])
@@ -92,18 +95,20 @@ def explain_text(setting: Setting, told: Sequence[Story]) -> str:
 
 def explain_json(setting: Setting, told: Sequence[Story]) -> dict[str, Any]:
     def version(it: Version) -> dict[str, Any]:
-        return {"value": it.value, "default": it.place is None, **_place_json(it.place)}
+        return {"value": it.value, "default": it.place is None, **place_json(it.place)}
 
     row = setting.row
     return {
         "id": row.id,
         "name": row.name,
-        "insertedBy": _place_json(row.place),
-        "patchedBy": [_place_json(write.place) for write in row.writes[1:]],
+        "insertedBy": place_json(row.place),
+        "patchedBy": [place_json(write.place) for write in row.writes[1:]],
         "settings": [
             {
                 "setting": story.setting.name,
                 **(version(story.current) if story.current else {}),
+                "resetBy": story.reset_at and place_json(story.reset_at),
+                "mergedOver": [*map(version, story.merged_over)],
                 "shadows": [*map(version, story.shadowed)],
                 "description": story.description,
             }
@@ -111,42 +116,27 @@ def explain_json(setting: Setting, told: Sequence[Story]) -> dict[str, Any]:
         ],
         "dropped": [
             {
-                "key": dotted(drop.route),
-                "setBy": _place_json(drop.set_at),
-                "droppedBy": _place_json(drop.dropped_at),
+                "key": dotted(drop.path),
+                "setBy": place_json(drop.set_at),
+                "droppedBy": place_json(drop.dropped_at),
             }
             for drop in _drops(setting)
         ],
     }
 
 
-def diff(name: str, old: str, new: str, quoter: Quoter) -> str:
-    """A unified diff to read, not to apply: lines are compared as they are, and shown without secrets."""
-    before, after = (split_lines(text.rstrip("\r\n")) for text in (old, new))
-    lines = [f"--- {name}", f"+++ {name}"]
-    for hunk in SequenceMatcher(None, before, after).get_grouped_opcodes():
-        first, last = hunk[0], hunk[-1]
-        lines.append(f"@@ -{first[1] + 1},{last[2] - first[1]} +{first[3] + 1},{last[4] - first[3]} @@")
-        for kind, old_start, old_end, new_start, new_end in hunk:
-            sign = " " if kind == "equal" else "-"
-            lines += (sign + quoter.hide(before, index) for index in range(old_start, old_end))
-            if kind != "equal":
-                lines += ("+" + quoter.hide(after, index) for index in range(new_start, new_end))
-    return "\n".join(lines)
-
-
 def _drops(setting: Setting) -> list[Drop]:
-    return drops(setting.row) if setting.in_config or not setting.route else []
+    return setting.row.drops if setting.in_config or not setting.path else []
 
 
 def _setter(version: Version) -> str:
     return str(version.place) if version.place else "the schema's default"
 
 
-def _place_json(place: Place | None) -> dict[str, Any]:
+def place_json(place: Place | None) -> dict[str, Any]:
     path = place and place.layer.path
     return {"file": str(path) if path else None, "line": (place.line or None) if place else None}
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"

@@ -1,14 +1,16 @@
 """Asks jsonschema whether a row's settings are valid, and words its answers for the person who wrote them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from harness.config.dialect import Commands
+from harness.config.environment import placeholder_fix, placeholder_name
 from harness.config.problems import Problem, Severity
 from harness.config.scalars import write_flow
 from harness.config.schema import Schema
-from harness.config.values import Place, Route, dotted, js_routes, place_in
+from harness.config.values import KeyPath, Place, dotted, js_paths, place_in
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -19,7 +21,7 @@ _KEY_BY_KEY = {
     *("$schema", "$id", "$comment", "$defs", "definitions", "title", "description", "examples"),
     *("errorMessage", "type", "properties", "patternProperties", "additionalProperties", "required"),
 }
-TYPE_NAMES = {
+_TYPE_NAMES = {
     "string": "a string",
     "integer": "an integer",
     "number": "a number",
@@ -44,18 +46,19 @@ _BOUNDS = {
 }
 _MISPLACED = {
     "<<": "`<<` merges nothing in a patch file. Write the keys out.",
-    "disabled": "To switch the row off, put `disabled` beside `config`, not under it.",
+    "disabled": "To switch the row off, put `disabled` beside `config` or `merge`, not under it.",
 }
 
 
-class Judge:
+class SettingsValidator:
     """One plugin's validator. jsonschema, which is slow to import, loads when a written value needs it."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, commands: Commands) -> None:
         self.schema = schema
+        self._commands = commands
         root = schema.root
         self._key_by_key = _KEY_BY_KEY.issuperset(root) and root.get("type", "object") == "object"
-        self._verdicts: dict[str, list[ValidationError]] = {}
+        self._errors: dict[str, list[ValidationError]] = {}
 
     @cached_property
     def _validator(self) -> "Validator":
@@ -71,9 +74,19 @@ class Judge:
         self._validator.check_schema(self.schema.root)
 
     def problems(
-        self, row_id: str, written: Any, filled: Any, place: Place, *, complete: bool
+        self,
+        row_id: str,
+        written: Any,
+        filled: Any,
+        place: Place,
+        *,
+        complete: bool,
+        variables: Mapping[KeyPath, str] | None = None,
     ) -> list[Problem]:
-        """What is wrong with a row's `config`. One that need not be `complete` may lack required keys."""
+        """What is wrong with a row's `config`. One that need not be `complete` may lack required keys.
+
+        The settings at the paths of `variables` came from the environment, so their values are not shown.
+        """
         instance = filled
         if self._key_by_key and isinstance(filled, dict):
             # The defaults are the author's, and here they cannot make a written value wrong.
@@ -82,39 +95,50 @@ class Judge:
                 return []
             instance = {key: filled[key] for key in (*(written or ()), *required) if key in filled}
         key = repr(instance)
-        if key not in self._verdicts:
-            self._verdicts[key] = list(self._validator.iter_errors(instance))
+        if key not in self._errors:
+            self._errors[key] = list(self._validator.iter_errors(instance))
         found: dict[tuple[str, Place | None], Problem] = {}
-        unknowable = js_routes(filled) if self._verdicts[key] else []
-        for error in map(_most_telling, self._verdicts[key]):
-            route = tuple(error.absolute_path)
-            if any(route[: len(js)] == js for js in unknowable) or (
+        unknowable = js_paths(filled) if self._errors[key] else []
+        for error in map(_most_telling, self._errors[key]):
+            path = tuple(error.absolute_path)
+            if any(path[: len(js)] == js for js in unknowable) or (
                 error.validator == "required" and not complete
             ):
                 continue
-            for problem in self._word(error, row_id, route, filled, place):
+            for problem in self._word(error, row_id, path, filled, place, variables or {}):
                 found[problem.message, problem.place] = problem._replace(
-                    subject=problem.subject or (row_id, *route)
+                    subject=problem.subject or (row_id, *path)
                 )
         return sorted(found.values(), key=lambda problem: problem.place.line if problem.place else 0)
 
     def _word(
-        self, error: "ValidationError", row_id: str, route: Route, config: Any, place: Place
+        self,
+        error: "ValidationError",
+        row_id: str,
+        path: KeyPath,
+        config: Any,
+        place: Place,
+        variables: Mapping[KeyPath, str],
     ) -> Iterator[Problem]:
         part: dict[str, Any] = error.schema if isinstance(error.schema, dict) else {}
         value: Any = error.instance
-        setting = dotted((row_id, *route)) if route else f"the config of {row_id}"
-        here = place_in(config, route, place)
-        if isinstance(words := part.get("errorMessage"), str):
-            yield Problem(Severity.ERROR, "bad-value", f"{setting}: {words}", here, self._help(route))
+        setting = dotted((row_id, *path)) if path else f"the config of {row_id}"
+        here = place_in(config, path, place)
+        words = part.get("errorMessage")
+        if names := [name for at, name in variables.items() if at[: len(path)] == path[: len(at)]]:
+            rule = f": {words}" if isinstance(words, str) else f" {_expectation(error)}"
+            fix = f"Its value comes from the environment variable {' or '.join(names)}. Correct that."
+            yield Problem(Severity.NO_EFFECT, "bad-variable", setting + rule, here, fix, blocks=True)
+        elif isinstance(words, str):
+            yield Problem(Severity.ERROR, "bad-value", f"{setting}: {words}", here, self._help(path, value))
         elif error.validator in ("additionalProperties", "unevaluatedProperties") and (
-            unknown := self._unknown(error, part, route)
+            unknown := self._unknown(error, part, path)
         ):
-            fix = f"`harness config explain {dotted((row_id, *route))}` lists the settings."
+            fix = f"`{self._commands.explain} {dotted((row_id, *path))}` lists the settings."
             for key in unknown:
-                message = f"unknown setting {dotted((row_id, *route, key))}"
-                where = place_in(config, (*route, key), place)
-                typo, subject = (key, self.schema.keys(route)), (row_id, *route, key)
+                message = f"unknown setting {dotted((row_id, *path, key))}"
+                where = place_in(config, (*path, key), place)
+                typo, subject = (key, self.schema.keys(path)), (row_id, *path, key)
                 advice = _MISPLACED.get(key, fix)
                 yield Problem(
                     Severity.ERROR, "unknown-setting", message, where, advice, typo=typo, subject=subject
@@ -122,32 +146,34 @@ class Judge:
         elif error.validator == "required":
             for key in part["required"]:
                 if key not in value:
-                    name = dotted((row_id, *route, key))
-                    fix = f"Set it with `harness config set {name} VALUE`."
+                    name = dotted((row_id, *path, key))
+                    fix = f"Set it with `{self._commands.set} {name} VALUE`."
                     yield Problem(Severity.ERROR, "missing-setting", f"{name} is required", here, fix)
         else:
-            shown = write_flow(self.schema.mask(value, route))
+            shown = write_flow(self.schema.mask(value, path))
             shown = shown if len(shown) <= 60 else shown[:59] + "…"
             got = f"the string {shown}" if isinstance(value, str) and error.validator == "type" else shown
             message = f"{setting} {_expectation(error)}, but is {got}"
             choices = [choice for choice in part.get("enum", ()) if isinstance(choice, str)]
             guess = (value, choices) if choices and isinstance(value, str) else None
-            fix = _retyping(error) or self._help(route)
+            fix = (not placeholder_name(value) and _retyping(error)) or self._help(path, value)
             yield Problem(Severity.ERROR, "bad-value", message, here, fix, typo=guess)
 
-    def _unknown(self, error: "ValidationError", part: dict[str, Any], route: Route) -> list[str]:
+    def _unknown(self, error: "ValidationError", part: dict[str, Any], path: KeyPath) -> list[str]:
         known = (
             part.get("properties", ())
             if error.validator == "additionalProperties"
-            else self.schema.keys(route)
+            else self.schema.keys(path)
         )
         patterns = part.get("patternProperties", ())
         keys: Any = error.instance
         return [key for key in keys if key not in known and not any(re.search(p, key) for p in patterns)]
 
-    def _help(self, route: Route) -> str:
-        default = self.schema.default(route, None)
-        if default is None or self.schema.is_secret(route):
+    def _help(self, path: KeyPath, value: Any) -> str:
+        if (name := placeholder_name(value)) and not self.schema.is_secret(path):
+            return placeholder_fix(name)
+        default = self.schema.default(path, None)
+        if default is None or self.schema.is_secret(path):
             return "Correct it, or delete it."
         return f"Correct it, or delete it to get the default, {write_flow(default)}."
 
@@ -168,7 +194,7 @@ def _expectation(error: "ValidationError") -> str:
     rule: Any = error.validator_value
     if error.validator == "type":
         return "must be " + " or ".join(
-            TYPE_NAMES[name] for name in ([rule] if isinstance(rule, str) else rule)
+            _TYPE_NAMES[name] for name in ([rule] if isinstance(rule, str) else rule)
         )
     if error.validator == "enum":
         return "must be one of " + ", ".join(map(write_flow, rule))

@@ -1,7 +1,7 @@
 """The values of a patch file: plain JSON data whose lists and mappings remember where they were written."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 #: `!!js code` is the mapping `{JS: code}`, as it is in DeepSeek Harness.
 JS = "__jsExpr"
 
+#: Stands for a key that is not there, since None is a value.
+ABSENT: Any = object()
+
 #: The way from a value to one inside it: keys and list positions.
-Route = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 
 class Scope(Enum):
@@ -42,9 +45,12 @@ class Layer:
         self.label = self.name if not path else f"{bundle}, {path.name}" if bundle else shorten(path)
         #: Set once the file is read.
         self.text = ""
+        self.is_users = scope is not Scope.BUNDLE
 
 
 class Place(NamedTuple):
+    """A line of a layer."""
+
     layer: Layer
     #: From 1. It is 0 where the whole layer is meant.
     line: int = 0
@@ -56,12 +62,16 @@ class Place(NamedTuple):
 class Map(dict[str, Any]):
     """A mapping. A key that `places` lacks was not written by anyone: it is a default."""
 
-    __slots__ = ("place", "places")
+    __slots__ = ("extends_default", "place", "places")
     place: Place
     places: dict[str, Place]
+    #: Set by `merge` alone: no layer wrote this mapping whole, so its keys add to those of its default.
+    extends_default: bool
 
 
 class Seq(list[Any]):
+    """A list, with the place of each item."""
+
     __slots__ = ("place", "places")
     place: Place
     places: list[Place]
@@ -121,35 +131,71 @@ def is_js(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get(JS), str)
 
 
+def is_mapping(value: Any) -> bool:
+    """Whether it has keys of its own. An expression is a dict too, but counts as one value."""
+    return isinstance(value, dict) and not isinstance(value.get(JS), str)
+
+
+def look_up(value: Any, path: KeyPath) -> Any:
+    """What stands at a path of keys, or `ABSENT`."""
+    for key in path:
+        if not is_mapping(value) or key not in value:
+            return ABSENT
+        value = value[key]
+    return value
+
+
+def leaves(value: Any, path: KeyPath = (), *, into_lists: bool = False) -> Iterator[tuple[KeyPath, Any]]:
+    """Each innermost value with its path. An empty collection is one."""
+    if value and (is_mapping(value) or (into_lists and isinstance(value, list))):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*path, step), into_lists=into_lists)
+    else:
+        yield path, value
+
+
+def rebuilt(value: dict[str, Any] | list[Any], change: Callable[[Any, Any], Any]) -> Any:
+    """A collection with `change(step, item)` for each item, and the same places. `ABSENT` deletes one."""
+    if isinstance(value, dict):
+        mapping = new_map(value.place, value) if isinstance(value, Map) else dict(value)
+        for key, item in value.items():
+            mapping[key] = item = change(key, item)
+            if item is ABSENT:
+                del mapping[key]
+        if getattr(value, "extends_default", False) and isinstance(mapping, Map):
+            mapping.extends_default = True
+        return mapping
+    changed = [change(index, item) for index, item in enumerate(value)]
+    kept = [item for item in changed if item is not ABSENT]
+    if not isinstance(value, Seq):
+        return kept
+    items = new_seq(value.place)
+    items += kept
+    items.places = [place for place, item in zip(value.places, changed, strict=True) if item is not ABSENT]
+    return items
+
+
 def truthy(value: Any) -> bool:
     """Truth as JavaScript has it, which the patch language inherits: `[]` is true and `.nan` is false."""
     return isinstance(value, (dict, list)) or (bool(value) and value == value)
 
 
-def place_in(value: Any, route: Route, place: Place) -> Place:
-    """Where the deepest written part of `route` stands. `place` is where `value` itself does."""
-    for step in route:
+def place_in(value: Any, path: KeyPath, place: Place) -> Place:
+    """Where the deepest written part of `path` stands. `place` is where `value` itself does."""
+    for step in path:
         written: Any = getattr(value, "places", None)
-        if written is None or (isinstance(written, dict) and step not in written):
+        if written is None or step not in (written if isinstance(written, dict) else range(len(written))):
             break
         place, value = written[step], value[step]
     return place
 
 
-def js_routes(value: Any, route: Route = ()) -> list[Route]:
-    """The way to each `!!js` expression in `value`."""
-    if is_js(value):
-        return [route]
-    if not isinstance(value, (dict, list)):
+def js_paths(value: Any) -> list[KeyPath]:
+    """The path of each `!!js` expression in `value`."""
+    if JS not in repr(value):
         return []
-    steps = value.items() if isinstance(value, dict) else enumerate(value)
-    return [
-        found
-        for step, item in steps
-        if isinstance(item, (dict, list))
-        for found in js_routes(item, (*route, step))
-    ]
+    return [path for path, leaf in leaves(value, into_lists=True) if is_js(leaf)]
 
 
-def dotted(route: Route) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in route).removeprefix(".")
+def dotted(path: KeyPath) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")

@@ -26,7 +26,7 @@ _DIGEST_BYTES = 32
 
 
 class Inputs:
-    """What one composition reads. Each file is read once, so that a digest fits its result."""
+    """The files that composing a profile reads. Each is read once, so that a digest fits its result."""
 
     def __init__(self, assumed: Mapping[Path, bytes] | None = None) -> None:
         """`assumed` holds edits to compose as if they were already saved."""
@@ -101,6 +101,8 @@ def cached(question: object, compute: Callable[[Inputs], Any]) -> Any:
         if inputs.complete and _still_true(digests):
             body = marshal.dumps((digests, inputs.profiles, answer))
             _store(entry, _digest(world, body) + body)
+        else:
+            entry.unlink(missing_ok=True)
     return answer
 
 

@@ -56,15 +56,15 @@ def _find(selection: Selection, inputs: Inputs) -> Any:
     if stack.manifest.folder:
         activate(stack.manifest.folder)
     plugins = stack.inventory.plugins
-    rows = [row for row in stack.composition.plugin_rows() if row.name in plugins]
-    option = "" if selection.profile == "default" else f" --profile {selection.profile}"
+    rows = [row for row in stack.composed.plugin_rows() if row.name in plugins]
+    commands = stack.composed.dialect.commands
     # The first word on a plugin counts: a row that is on, else one that is off, else the lack of any.
     states = {row.name: "" for row in rows if not row.disabled}
     for row in rows:
-        fix = f"`harness{option} config set {row.id}.disabled false`"
+        fix = f"`{commands.set} {row.id}.disabled false`"
         states.setdefault(row.name, f"its row {row.id} is disabled.\nTurn it on with {fix}.")
     for plugin in plugins.values():
-        fix = f"Add its bundle with `harness{option} plugin add {plugin.bundle}`"
+        fix = f"Add its bundle with `{commands.add_plugin} {plugin.bundle}`"
         fix = fix if plugin.bundle else "Insert one with a patch"
         states.setdefault(plugin.name, f"profile {selection.profile} has no row of {plugin.name}.\n{fix}.")
     found: dict[str, tuple[str, ...]] = {}

@@ -1,28 +1,69 @@
-"""Where files live on the user's machine. Nothing here creates a folder."""
+"""Where files live on the user's machine."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
+
+from harness.errors import HarnessError
+
+_PRIVATE = ("cache", "data", "state")
+_IGNORE_ALL = b"# Written by harness. This folder is for this machine alone, and may hold secrets.\n*\n"
 
 
 def config_dir() -> Path:
-    return _folder("config", "")
+    """The user's own files: patches and profiles."""
+    return _home() or _system_folder("config")
 
 
-def data_dir() -> Path:
-    return _folder("data", "data")
+def data_dir(*, for_writing: bool = False) -> Path:
+    """Installed packages, and earlier states of the profiles."""
+    return _private_folder("data", make=for_writing)
 
 
 def state_dir() -> Path:
-    return _folder("state", "state")
+    """Keys, conversations, jobs and logs."""
+    return _private_folder("state")
 
 
 def cache_dir() -> Path:
-    return _folder("cache", "cache")
+    """What can be deleted at any time."""
+    return _private_folder("cache")
 
 
-def _folder(kind: str, under_home: str) -> Path:
-    if home := os.environ.get("HARNESS_HOME"):
-        return Path(os.path.abspath(os.path.expanduser(home)), under_home)
+def dsh_home() -> Path:
+    """DeepSeek Harness's home, found as dsh finds it."""
+    given = os.environ.get("DSH_HOME", "")
+    return Path(os.path.abspath(os.path.expanduser(given if given.strip() else "~/.dsh")))
+
+
+def _home() -> Path | None:
+    """`HARNESS_HOME`. Raises `HarnessError` if that is dsh's, whose profiles we could damage."""
+    if not (given := os.environ.get("HARNESS_HOME")):
+        return None
+    home = Path(os.path.abspath(os.path.expanduser(given)))
+    if any(home.glob("profiles/*/package.json")) or os.path.realpath(home) == os.path.realpath(dsh_home()):
+        raise HarnessError(
+            f"HARNESS_HOME is {home}, which is a home of DeepSeek Harness.\n"
+            "Unset it, or give harness a folder of its own. To work on dsh's files, set DSH_HOME and run "
+            "`harness config check --dsh-profile NAME`."
+        )
+    return home
+
+
+def _private_folder(kind: str, *, make: bool = True) -> Path:
+    """`HARNESS_HOME` may be a dotfiles repository, so these folders are made there to ignore themselves."""
+    if not (home := _home()):
+        return _system_folder(kind)
+    for name in _PRIVATE:
+        marker = home / name / ".gitignore"
+        with suppress(OSError):
+            if ((make and name == kind) or marker.parent.exists()) and not marker.exists():
+                marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                marker.write_bytes(_IGNORE_ALL)
+    return home / kind
+
+
+def _system_folder(kind: str) -> Path:
     import platformdirs
 
     path: Path = getattr(platformdirs.PlatformDirs("harness", appauthor=False), f"user_{kind}_path")

@@ -32,6 +32,8 @@ class Package(NamedTuple):
 
 
 class Manifest(NamedTuple):
+    """The content of a `profile.yml`."""
+
     profile: str
     bundles: tuple[str, ...]
     packages: Mapping[str, Package]
@@ -101,13 +103,24 @@ def is_installed(manifest: Manifest) -> bool:
     return manifest.folder is None or (manifest.folder / LEASE).exists()
 
 
-def plugin_command(profile: str, *words: str) -> str:
-    """A `harness plugin` command for this profile, ready to paste into a shell."""
+def harness_command(profile: str, *words: str) -> str:
+    """A `harness` command for this profile, ready to paste into a shell."""
     import shlex
 
-    named = profile != DEFAULT or os.environ.get("HARNESS_PROFILE")
-    option = [f"--profile={profile}"] if profile.startswith("-") else ["--profile", profile]
-    return shlex.join(["harness", "plugin", *(option if named else []), *words])
+    return shlex.join(["harness", *_profile_option(profile), *words])
+
+
+def plugin_command(profile: str, *words: str) -> str:
+    """A `harness plugin` command for this profile, in the order that the docs use."""
+    import shlex
+
+    return shlex.join(["harness", "plugin", *_profile_option(profile), *words])
+
+
+def _profile_option(profile: str) -> list[str]:
+    if profile == DEFAULT and not os.environ.get("HARNESS_PROFILE"):
+        return []
+    return [f"--profile={profile}"] if profile.startswith("-") else ["--profile", profile]
 
 
 def read_manifest(profile: str) -> Manifest:

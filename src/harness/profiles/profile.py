@@ -25,7 +25,7 @@ class Selection(NamedTuple):
 
 
 class PluginRow(NamedTuple):
-    """An enabled row whose plugin is installed. Groups are flattened away."""
+    """A row whose plugin is installed. Groups are flattened away."""
 
     id: str
     name: str
@@ -33,9 +33,9 @@ class PluginRow(NamedTuple):
     config: dict[str, Any]
     #: The bundle or file that inserted the row, with its line.
     origin: str
-    #: The entry point's `module[:attribute]`. Empty for a row that only holds settings of the host.
+    #: The entry point's `module:[attribute]`.
     target: str
-    #: Why the row cannot mount, such as a value that needs `!!js`. Empty when it can.
+    #: Why the row cannot mount, such as a variable that is not set. Empty when it can.
     obstacle: str = ""
 
 
@@ -51,3 +51,5 @@ class Profile(NamedTuple):
     files: tuple[Path, ...]
     #: The folder of the profile's own packages, if it has any.
     packages: Path | None
+    #: The rows that are off, although their plugin is installed. Their settings may be incomplete.
+    disabled_rows: tuple[PluginRow, ...] = ()

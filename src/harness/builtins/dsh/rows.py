@@ -1,14 +1,11 @@
 """Adding our rows to a dsh profile's patch, and taking them out."""
 
-import json
 from collections.abc import Iterable
 
 from harness.builtins.dsh.link import Launch, Link
-from harness.builtins.dsh.profile import DshProfile
-from harness.config.document import Document
-from harness.config.patchfile import edit_file
-from harness.config.values import JS
+from harness.config.document import PatchDocument
 from harness.llm.route import Route
+from harness.profiles.dsh_profile import DshProfile
 
 TOOLS_ROW = "harness-tools"
 _MCP_CLIENT = "@deepseek-ai/dsh-mcp-client"
@@ -23,7 +20,7 @@ def connect(dsh: DshProfile, row: str, route: Route, launch: Launch, *, tools: b
     if tools:
         dsh.require_free(TOOLS_ROW, _MCP_CLIENT)
 
-    def change(document: Document) -> Document:
+    def change(document: PatchDocument) -> PatchDocument:
         if tools:
             document = _with_tools(document, launch, route.secret_variables)
         else:
@@ -31,7 +28,7 @@ def connect(dsh: DshProfile, row: str, route: Route, launch: Launch, *, tools: b
         return _with_row(document, row, link.name)
 
     # The files come first, because a running dsh loads the row as soon as the patch is saved.
-    return link.write(route, launch) | edit_file(dsh.patch, change)
+    return link.write(route, launch) | dsh.edit(change)
 
 
 def disconnect(dsh: DshProfile, row: str | None, *, tools: bool) -> tuple[list[str], list[str]]:
@@ -46,12 +43,12 @@ def disconnect(dsh: DshProfile, row: str | None, *, tools: bool) -> tuple[list[s
     if not removed:
         return [], []
 
-    def change(document: Document) -> Document:
+    def change(document: PatchDocument) -> PatchDocument:
         for row_id in removed:
             document = _without_row(document, row_id)
         return document
 
-    edit_file(dsh.patch, change)
+    dsh.edit(change)
     providers = [link.provider() for link in links]
     for link in links:
         link.delete()
@@ -64,14 +61,14 @@ def disconnect(dsh: DshProfile, row: str | None, *, tools: bool) -> tuple[list[s
     ]
 
 
-def _with_row(document: Document, row_id: str, name: str, **fields: object) -> Document:
+def _with_row(document: PatchDocument, row_id: str, name: str, **fields: object) -> PatchDocument:
     if document.find_inserted(row_id):
         return document
     # At the top, because an override sees only the rows that were inserted before it.
     return document.insert((0,), {"insert": [{"id": row_id, "name": name, **fields}]})
 
 
-def _with_tools(document: Document, launch: Launch, secrets: Iterable[str]) -> Document:
+def _with_tools(document: PatchDocument, launch: Launch, secrets: Iterable[str]) -> PatchDocument:
     """The row's other keys, and other variables, are the user's to keep."""
     program, *options = launch.command
     ours = {"command": program, "args": [*options, *launch.layers, "mcp"]}
@@ -87,11 +84,11 @@ def _with_tools(document: Document, launch: Launch, secrets: Iterable[str]) -> D
     # dsh hides names such as *_KEY from a server. The file gets a reference, and never the value.
     for name in secrets:
         if name not in (document.get(place).get("env") or ()):
-            document = document.put((*place, "env", name), {JS: f'process.env[{json.dumps(name)}] ?? ""'})
+            document = document.put((*place, "env", name), DshProfile.variable(name))
     return document
 
 
-def _with_tools_mended(document: Document, launch: Launch) -> Document:
+def _with_tools_mended(document: PatchDocument, launch: Launch) -> PatchDocument:
     """Tools that are already there follow a harness that has moved, and keep their own layers."""
     place = document.find_inserted(TOOLS_ROW)
     if place and document.get(place).get("name") == _MCP_CLIENT:
@@ -99,11 +96,11 @@ def _with_tools_mended(document: Document, launch: Launch) -> Document:
     return document
 
 
-def _without_row(document: Document, row_id: str) -> Document:
+def _without_row(document: PatchDocument, row_id: str) -> PatchDocument:
     place = document.find_inserted(row_id)
     if not place:
         return document
     if row_id != TOOLS_ROW and "config" in document.get(place):
         # The user wrote these settings. As an override they wait for the next connection.
-        return document.remove((*place, "name")).lift(place)
+        return document.lift_as_overrides([place])
     return document.remove_inserted(place)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.profiles.distributions import find_distributions, normalized
-from harness.profiles.install.draft import Draft, is_sound
-from harness.profiles.install.sources import Kind, Source, parse_source, parse_spec
-from harness.profiles.install.store import Store, locked
-from harness.profiles.install.trial import Trial, start_trial
+from harness.profiles.install.load_check import LoadCheck, start_load_check
+from harness.profiles.install.load_result import Effects
+from harness.profiles.install.sources import Kind, PackageSource, parse_source, parse_spec
+from harness.profiles.install.staged_packages import StagedPackages, is_sound
+from harness.profiles.install.store import ProfileStore, locked
 from harness.profiles.install.uv import Uv
-from harness.profiles.install.verdict import Effects
 from harness.profiles.manifest import (
     BASE_BUNDLE,
     Manifest,
@@ -26,50 +26,53 @@ from harness.profiles.packages import installation_path
 
 
 class Installer:
-    """Get one from `changing`, and make one change with it."""
+    """Makes one change of a profile. Get one from `changing`."""
 
-    def __init__(self, store: Store, old: Manifest, uv: Uv, trial: Trial) -> None:
+    def __init__(
+        self, store: ProfileStore, old: Manifest, uv: Uv, load_check: LoadCheck, *, dry_run: bool
+    ) -> None:
         self.old = old
         #: What the change did to the rows, once it is made.
         self.effects = Effects()
         self._store = store
+        self._dry_run = dry_run
         self._say = uv.say
         self._uv = uv
-        self._trial = trial
+        self._load_check = load_check
         self._bundles = list(old.bundles)
 
     def add(self, specs: Sequence[str]) -> Manifest:
         sources = [parse_spec(spec) for spec in specs]
-        draft = Draft(self.old, self._uv)
+        staged = StagedPackages(self.old, self._uv)
         for source in sources:
             if own := _installation_bundles(source):
                 name, bundles = own
                 self._follow(self._offered(name), bundles)
-                draft.drop(name)
+                staged.drop(name)
             else:
-                name = draft.put(source)
-                bundles = draft.packages[name].bundles
+                name = staged.put(source)
+                bundles = staged.packages[name].bundles
                 self._follow(self._offered(name), bundles)
                 if not bundles:
                     self._say(f"warning: {name} is no bundle: it has no `harness.bundles` entry point.")
             self._bundles += [bundle for bundle in bundles if bundle not in self._bundles]
-        return self._land(self._built(draft, draft.finish()), draft)
+        return self._land(self._built(staged, staged.finish()), staged)
 
     def update(self, names: Sequence[str]) -> Manifest:
-        """With no names, every package whose source is still there."""
+        """Renew these packages, or with no names every one whose source is still there."""
         chosen = [self._package(name) for name in names]
-        draft = Draft(self.old, self._uv)
+        staged = StagedPackages(self.old, self._uv)
         for name in dict.fromkeys(chosen or self.old.packages):
             source = parse_source(self.old.packages[name].source)
             if not chosen and source.kind is Kind.PATH and not os.path.exists(source.location):
                 self._say(f"warning: {name} stays as it is, because {source} is gone.")
                 continue
-            draft.renew(name)
-            self._follow(self._offered(name), draft.packages[name].bundles)
-        return self._land(self._built(draft, draft.finish()), draft)
+            staged.renew(name)
+            self._follow(self._offered(name), staged.packages[name].bundles)
+        return self._land(self._built(staged, staged.finish()), staged)
 
     def remove(self, names: Sequence[str]) -> Manifest:
-        """Works on a profile that does not load. Only one with damaged records needs its sources."""
+        """Take out bundles or packages, even of a profile that does not load."""
         leaving = set()
         for name in names:
             if name in self.old.bundles and not self._owner(name):
@@ -81,55 +84,57 @@ class Installer:
         new = Manifest.of(self.old.profile, tuple(self._bundles), kept, self.old.dependencies)
         if not (leaving and kept and is_installed(self.old)):
             return self._land(new, None, mends=True)
-        draft = Draft(self.old, self._uv)
+        staged = StagedPackages(self.old, self._uv)
         for name in leaving:
-            draft.drop(name)
-        dependencies = draft.trim() if is_sound(self.old) else draft.finish()
-        return self._land(self._built(draft, dependencies), draft, mends=True)
+            staged.drop(name)
+        dependencies = staged.trim() if is_sound(self.old) else staged.finish()
+        return self._land(self._built(staged, dependencies), staged, mends=True)
 
     def rollback(self) -> Manifest:
         if not (previous := self._store.previous(self.old)):
             raise HarnessError(f"profile {self.old.profile} has no earlier state to go back to.")
         state, new = previous
-        draft = None
+        staged = None
         if not is_sound(new):
             self._bundles = list(new.bundles)
-            draft = Draft(new, self._uv)
-            new = self._built(draft, draft.finish())
-        self._approve(new, draft, mends=True)
+            staged = StagedPackages(new, self._uv)
+            new = self._built(staged, staged.finish())
+        self._approve(new, staged, mends=True)
         self._store.switch_back(state, new)
         return new
 
     def restore(self) -> Manifest:
         """Install anew exactly what the manifest pins."""
-        draft = Draft(self.old, self._uv, afresh=True)
-        new = self._built(draft, draft.finish())
-        self._approve(new, draft, mends=True)
+        staged = StagedPackages(self.old, self._uv, afresh=True)
+        new = self._built(staged, staged.finish())
+        self._approve(new, staged, mends=True)
         if new != self.old:
             self._store.switch(self.old, new)
+        elif exists(new.profile):
+            self._store.adopt(new)
         return new
 
-    def _built(self, draft: Draft, dependencies: tuple[str, ...]) -> Manifest:
-        return Manifest.of(self.old.profile, tuple(self._bundles), draft.packages, dependencies)
+    def _built(self, staged: StagedPackages, dependencies: tuple[str, ...]) -> Manifest:
+        return Manifest.of(self.old.profile, tuple(self._bundles), staged.packages, dependencies)
 
-    def _land(self, new: Manifest, draft: Draft | None, *, mends: bool = False) -> Manifest:
+    def _land(self, new: Manifest, staged: StagedPackages | None, *, mends: bool = False) -> Manifest:
         # A generation that is in use is never replaced by its twin.
         twin = new.folder == self.old.folder and is_sound(new)
-        self._approve(new, None if twin else draft, mends=mends)
-        if new != self.old or not exists(new.profile):
+        self._approve(new, None if twin else staged, mends=mends)
+        if not self._dry_run and (new != self.old or not exists(new.profile)):
             self._store.switch(self.old, new)
         return new
 
-    def _approve(self, new: Manifest, draft: Draft | None, *, mends: bool) -> None:
-        built: Path | None = draft.folder if draft and new.folder else None
+    def _approve(self, new: Manifest, staged: StagedPackages | None, *, mends: bool) -> None:
+        built: Path | None = staged.folder if staged and new.folder else None
         self._say(f"Checking profile {new.profile}")
         candidate = new._replace(folder=built or new.folder)
         try:
-            self.effects = self._trial.check(self.old, candidate, mends=mends)
+            self.effects = self._load_check.check(self.old, candidate, mends=mends)
         finally:
-            if self._uv.verbose and self._trial.output:
-                self._say(self._trial.output)
-        if built and new.folder:
+            if self._uv.verbose and self._load_check.output:
+                self._say(self._load_check.output)
+        if built and new.folder and not self._dry_run:
             self._store.keep(built, new.folder)
 
     def _follow(self, before: Sequence[str], after: Sequence[str]) -> None:
@@ -159,20 +164,26 @@ class Installer:
 
 @contextmanager
 def changing(
-    profile: str, say: Callable[[str], None], *, verbose: bool = False, create: bool = False
+    profile: str,
+    say: Callable[[str], None],
+    *,
+    verbose: bool = False,
+    create: bool = False,
+    dry_run: bool = False,
 ) -> Iterator[Installer]:
+    """Lock a profile for one change. A `dry_run` builds and checks an add, update or remove, and no more."""
     with locked(profile, say) as store:
         old = new_manifest(profile) if create and not exists(profile) else read_manifest(profile)
         uv = Uv(store.scratch(), say, verbose)
         try:
-            with start_trial(uv.scratch) as trial:
-                yield Installer(store, old, uv, trial)
+            with start_load_check(uv.scratch) as load_check:
+                yield Installer(store, old, uv, load_check, dry_run=dry_run)
         except (HarnessError, OSError) as error:
             state = "is as it was" if exists(profile) else "was not made"
             raise HarnessError(f"{error}\nProfile {profile} {state}.") from None
 
 
-def _installation_bundles(source: Source) -> tuple[str, tuple[str, ...]] | None:
+def _installation_bundles(source: PackageSource) -> tuple[str, tuple[str, ...]] | None:
     """A bare name that the installation has as a bundle means that one, and never a registry's."""
     if source.kind is not Kind.REGISTRY:
         return None

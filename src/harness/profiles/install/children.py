@@ -2,7 +2,7 @@
 
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -17,14 +17,6 @@ def child(argv: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[str
             yield process
         finally:
             if process.poll() is None:
-                _kill_family(process.pid)
+                from harness.processes import end_processes
 
-
-def _kill_family(pid: int) -> None:
-    import psutil
-
-    with suppress(psutil.Error):
-        parent = psutil.Process(pid)
-        for process in (parent, *parent.children(recursive=True)):
-            with suppress(psutil.Error):
-                process.kill()
+                end_processes(process.pid)

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from harness.errors import HarnessError
-from harness.profiles.install.needs import Need, installed_in, trace
+from harness.profiles.install.requirements import Need, installed_in, trace
 from harness.profiles.install.running import IMPORT_NAME, Running
 from harness.profiles.install.sources import parse_source
 from harness.profiles.install.uv import Uv

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.profiles.distributions import find_distributions, host_distribution
-from harness.profiles.install.needs import Installed, installed_in, trace
+from harness.profiles.install.requirements import Installed, installed_in, trace
 from harness.profiles.packages import installation_path
 
 #: Our import name. On PyPI it is somebody else's project.

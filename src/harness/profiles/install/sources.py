@@ -36,7 +36,7 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class PackageSource:
     kind: Kind
     #: An absolute URL or path, or a requirement. It holds no credentials.
     location: str
@@ -64,7 +64,7 @@ class Source:
         options = ["--no-cache"] if self.secrets and self.kind is Kind.URL else []
         return ["--editable", url] if self.kind is Kind.LINK else [*options, "--", self._labelled(url)]
 
-    def pinned(self, package: Package) -> "Source":
+    def pinned(self, package: Package) -> "PackageSource":
         """The source of exactly what `package` records."""
         if self.kind is Kind.GIT and package.commit:
             parts = urlsplit(self.location)
@@ -83,16 +83,16 @@ class Source:
         return f"{self.label} @ {url}" if self.label else url
 
 
-def parse_spec(spec: str) -> Source:
+def parse_spec(spec: str) -> PackageSource:
     """Relative paths and `~` are the caller's. A project in the working directory beats a registry name."""
     spec = spec.strip()
     path = Path(os.path.expanduser(spec))
     if spec and any(os.path.isfile(path / file) for file in ("pyproject.toml", "setup.py")):
-        return Source(Kind.PATH, _absolute(spec))
+        return PackageSource(Kind.PATH, _absolute(spec))
     return parse_source(spec)
 
 
-def parse_source(text: str) -> Source:
+def parse_source(text: str) -> PackageSource:
     """Like `parse_spec`, but a bare name is always a registry's, as it is in a manifest."""
     if not text or text.startswith("-") or re.search(r"[\x00-\x1f]", text):
         raise HarnessError(f"that is nothing to install. {_FORMS}")
@@ -100,9 +100,9 @@ def parse_source(text: str) -> Source:
         return replace(parse_source(named[2]), label=str(_requirement(named[1])))
     scheme, _, rest = text.partition(":")
     if scheme == "link":
-        return Source(Kind.LINK, _absolute(rest))
+        return PackageSource(Kind.LINK, _absolute(rest))
     if scheme == "file":
-        return Source(Kind.PATH, _absolute(_path_in(text)))
+        return PackageSource(Kind.PATH, _absolute(_path_in(text)))
     if scheme == "git+file":
         return _local_repository(text.removeprefix("git+"))
     if scheme == "github":
@@ -113,11 +113,11 @@ def parse_source(text: str) -> Source:
         return _remote(text)
     mistyped_url = re.match(r"[^/\\]{2,}:.*@", text)
     if not mistyped_url and (text.endswith(_ARCHIVES) or re.search(r"^[.~]|[/\\]", text)):
-        return Source(Kind.PATH, _absolute(text))
-    return Source(Kind.REGISTRY, str(_requirement(text)))
+        return PackageSource(Kind.PATH, _absolute(text))
+    return PackageSource(Kind.REGISTRY, str(_requirement(text)))
 
 
-def check_reachable(source: Source) -> None:
+def check_reachable(source: PackageSource) -> None:
     """Say plainly what uv would say at length."""
     if source.kind not in (Kind.PATH, Kind.LINK):
         return
@@ -158,24 +158,24 @@ def _path_in(url: str) -> str:
     return str(path_of_url(f"file://{quote(rest, safe='/%:')}")) if rest.startswith("/") else unquote(rest)
 
 
-def _local_repository(url: str) -> Source:
+def _local_repository(url: str) -> PackageSource:
     url, mark, fragment = url.partition("#")
     repository, ref = url, ""
     if "@" in url and not os.path.isdir(_absolute(_path_in(url))):
         repository, _, ref = url.rpartition("@")
     uri = Path(_absolute(_path_in(repository))).as_uri()
-    return Source(Kind.GIT, f"git+{uri}{'@' if ref else ''}{ref}{mark}{fragment}")
+    return PackageSource(Kind.GIT, f"git+{uri}{'@' if ref else ''}{ref}{mark}{fragment}")
 
 
-def _github(text: str) -> Source:
+def _github(text: str) -> PackageSource:
     found = _GITHUB.fullmatch(text)
     if not found:
         raise HarnessError("write a GitHub source as github:OWNER/REPO[@REF][#subdirectory=DIR].")
     ref, fragment = f"@{found[2]}" if found[2] else "", f"#{found[3]}" if found[3] else ""
-    return Source(Kind.GIT, f"git+https://github.com/{found[1]}{ref}{fragment}")
+    return PackageSource(Kind.GIT, f"git+https://github.com/{found[1]}{ref}{fragment}")
 
 
-def _remote(url: str) -> Source:
+def _remote(url: str) -> PackageSource:
     try:
         parts = urlsplit(url)
         valid = parts.hostname and (parts.port is None or parts.port > 0)
@@ -190,7 +190,7 @@ def _remote(url: str) -> Source:
     if kind is Kind.GIT:
         parts = parts._replace(scheme=f"git+{transport}")
     public, secrets = _without_credentials(parts)
-    return Source(kind, _join(public), private=_join(parts) if secrets else "", secrets=secrets)
+    return PackageSource(kind, _join(public), private=_join(parts) if secrets else "", secrets=secrets)
 
 
 def _without_credentials(parts: SplitResult) -> tuple[SplitResult, tuple[str, ...]]:

@@ -19,6 +19,7 @@ from harness.profiles.manifest import (
     manifest_data,
     manifest_path,
     parse_manifest,
+    plugin_command,
     store_folder,
 )
 from harness.profiles.packages import LEASE, is_held
@@ -27,12 +28,14 @@ from harness.profiles.packages import LEASE, is_held
 KEPT_STATES = 3
 
 
-class Store:
-    """Get one from `locked`."""
+class ProfileStore:
+    """A profile's packages and earlier states on this machine. Get one from `locked`."""
 
     def __init__(self, profile: str) -> None:
         self.profile = profile
         self._folder = store_folder(profile)
+        #: The state that we last switched to. It shows when git or an editor has changed `profile.yml` since.
+        self._applied = self._folder / "history" / "applied.json"
         self._read_from = self._manifest_bytes()
 
     def scratch(self) -> Path:
@@ -41,33 +44,41 @@ class Store:
         parent.mkdir(parents=True, exist_ok=True)
         return Path(tempfile.mkdtemp(dir=parent))
 
-    def keep(self, draft: Path, folder: Path) -> None:
-        """Give a finished draft its name. Nothing uses it until a manifest leads there."""
+    def keep(self, staged: Path, folder: Path) -> None:
+        """Give finished packages their folder. Nothing uses it until a manifest leads there."""
         folder.parent.mkdir(exist_ok=True)
         if folder.exists():
             if is_held(folder):
                 # The content is the same, so its users go on, and their lease must go on too.
-                (draft / LEASE).unlink()
-                os.link(folder / LEASE, draft / LEASE)
+                (staged / LEASE).unlink()
+                os.link(folder / LEASE, staged / LEASE)
             folder.rename(self.scratch() / folder.name)
-        draft.rename(folder)
+        staged.rename(folder)
 
     def switch(self, old: Manifest, new: Manifest) -> None:
         """Make `new` the profile's state, and `old` the one to roll back to."""
         if self._manifest_bytes() != self._read_from:
             raise HarnessError(f"{manifest_path(self.profile)} was edited meanwhile. Run the command again.")
         text = _edited(self._read_from, manifest_data(new))
-        states = self._states()
-        record = json.dumps(manifest_data(old)).encode()
-        if not states or states[-1].read_bytes() != record:
-            number = int(states[-1].stem) + 1 if states else 1
-            write_atomically(self._folder / "history" / f"{number}.json", record)
+        self.adopt(old)
+        self._push(_record(old))
         write_atomically(manifest_path(self.profile), text)
-        for state in self._states()[:-KEPT_STATES]:
-            state.unlink()
+        write_atomically(self._applied, _record(new))
+        self._trim()
+
+    def adopt(self, current: Manifest) -> None:
+        """If something else has changed `profile.yml`, make the state before that the one to roll back to."""
+        applied = self._applied.read_bytes() if self._applied.exists() else None
+        if applied != _record(current):
+            if applied:
+                self._push(applied)
+            write_atomically(self._applied, _record(current))
+            self._trim()
 
     def previous(self, current: Manifest) -> tuple[Path, Manifest] | None:
-        """A kill in the middle of a switch can leave the current state in the history. It is skipped."""
+        """The state before the current one, with its file."""
+        if self._applied.exists():
+            self.adopt(current)
         for state in reversed(self._states()):
             try:
                 earlier = parse_manifest(self.profile, state)
@@ -75,10 +86,19 @@ class Store:
                 raise HarnessError(f"{error}\nDelete that file to go back to the state before it.") from None
             if earlier != current:
                 return state, earlier
+            # A kill in the middle of a switch leaves the current state in the history, and that is skipped.
+            # But a history from before `applied.json` cannot tell a kill from a `git checkout`.
+            if not self._applied.exists():
+                raise HarnessError(
+                    f"{manifest_path(self.profile)} was changed by something else, so the state before it "
+                    "is not known.\nPut back the file that you want, and run "
+                    f"`{plugin_command(self.profile, 'restore')}`."
+                )
         return None
 
     def switch_back(self, state: Path, earlier: Manifest) -> None:
         write_atomically(manifest_path(self.profile), _edited(self._manifest_bytes(), manifest_data(earlier)))
+        write_atomically(self._applied, _record(earlier))
         for later in self._states():
             if int(later.stem) >= int(state.stem):
                 later.unlink()
@@ -93,7 +113,11 @@ class Store:
         """Delete the generations that no state names and no live process uses, and all scratch."""
         # With an unreadable state there is no telling what it needs, so every generation stays.
         with suppress(HarnessError, OSError):
-            files = [file for file in (manifest_path(self.profile), *self._states()) if os.path.lexists(file)]
+            files = [
+                file
+                for file in (manifest_path(self.profile), self._applied, *self._states())
+                if os.path.lexists(file)
+            ]
             named = (parse_manifest(self.profile, file).folder for file in files)
             # Another Python's copy of a state differs only in its prefix.
             wanted = tuple(folder.name.rpartition("-")[2] for folder in named if folder)
@@ -105,6 +129,16 @@ class Store:
         for folder in (self._folder / "packages", self._folder):
             with suppress(OSError):
                 folder.rmdir()
+
+    def _push(self, record: bytes) -> None:
+        states = self._states()
+        if not states or states[-1].read_bytes() != record:
+            number = int(states[-1].stem) + 1 if states else 1
+            write_atomically(self._folder / "history" / f"{number}.json", record)
+
+    def _trim(self) -> None:
+        for state in self._states()[:-KEPT_STATES]:
+            state.unlink()
 
     def _states(self) -> list[Path]:
         files = (file for file in self._folder.glob("history/*.json") if file.stem.isdecimal())
@@ -118,12 +152,14 @@ class Store:
 
 
 @contextmanager
-def locked(profile: str, say: Callable[[str], None]) -> Iterator[Store]:
+def locked(profile: str, say: Callable[[str], None]) -> Iterator[ProfileStore]:
     """One change of a profile at a time. The system frees the lock of a process that dies."""
     from filelock import FileLock, Timeout
 
-    file = folders.state_dir() / "locks" / f"profile-{store_folder(profile).name}.lock"
+    name = store_folder(profile).name
+    file = folders.state_dir() / "locks" / f"profile-{name}.lock"
     file.parent.mkdir(parents=True, exist_ok=True)
+    folders.data_dir(for_writing=True)
     lock = FileLock(file)
     try:
         lock.acquire(blocking=False)
@@ -131,13 +167,17 @@ def locked(profile: str, say: Callable[[str], None]) -> Iterator[Store]:
         say(f"Waiting for another change of profile {profile}.")
         lock.acquire()
     try:
-        store = Store(profile)
+        store = ProfileStore(profile)
         try:
             yield store
         finally:
             store.prune()
     finally:
         lock.release()
+
+
+def _record(manifest: Manifest) -> bytes:
+    return json.dumps(manifest_data(manifest)).encode()
 
 
 def _edited(written: bytes | None, data: dict[str, Any]) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness.config.document import Document
+from harness.config.document import PatchDocument
 from harness.config.limits import read_bounded
 from harness.config.text import decode, encoding_of
 from harness.config.values import Layer, Scope, shorten
@@ -18,14 +18,15 @@ _LOCK_SECONDS = 60
 class PatchFile:
     """A file as it was when opened. One that is not there is empty."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
+        """Pass `data` if the file has been read."""
         self.path = path
         self.layer = Layer(Scope.PATCH, path)
-        self._data = read_bounded(path) or b""
+        self._data = (read_bounded(path) or b"") if data is None else data
         self.text = decode(self._data, self.layer)
 
-    def document(self) -> Document:
-        return Document(self.text, self.layer)
+    def document(self) -> PatchDocument:
+        return PatchDocument(self.text, self.layer)
 
     def encode(self, text: str) -> bytes:
         mark, encoding = encoding_of(self._data)
@@ -74,7 +75,7 @@ def locked(path: Path) -> Iterator[None]:
                 marker.unlink()
 
 
-def edit_file(path: Path, change: Callable[[Document], Document]) -> bool:
+def edit_file(path: Path, change: Callable[[PatchDocument], PatchDocument]) -> bool:
     """Apply `change` to a patch file, which may be missing, and say whether that altered it."""
     with locked(path):
         file = PatchFile(path)

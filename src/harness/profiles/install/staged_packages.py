@@ -14,9 +14,9 @@ from pathlib import Path
 from harness.errors import HarnessError
 from harness.profiles.distributions import find_distributions
 from harness.profiles.install.dependencies import Dependencies
-from harness.profiles.install.needs import Installed, installed_in
+from harness.profiles.install.requirements import Installed, installed_in
 from harness.profiles.install.running import IMPORT_NAME, Running
-from harness.profiles.install.sources import Kind, Source, check_reachable, parse_source
+from harness.profiles.install.sources import Kind, PackageSource, check_reachable, parse_source
 from harness.profiles.install.uv import Uv
 from harness.profiles.inventory import find_patch
 from harness.profiles.manifest import Manifest, Package, is_installed
@@ -30,13 +30,13 @@ _LOGIN_ADVICE = (
 
 
 def is_sound(manifest: Manifest) -> bool:
-    """Whether a draft can start from its installed packages. Damaged records would lose their pins."""
+    """Whether staging can start from its installed packages. Damaged records would lose their pins."""
     present = installed_in([manifest.folder] if manifest.folder else [])
     whole = present.keys() >= manifest.packages.keys() and all(it.is_readable for it in present.values())
     return whole and is_installed(manifest)
 
 
-class Draft:
+class StagedPackages:
     def __init__(self, base: Manifest, uv: Uv, *, afresh: bool = False) -> None:
         """Start from `base`. Packages that are not at hand are fetched by `finish`, as it pins them."""
         self.folder = uv.scratch / "packages"
@@ -52,7 +52,7 @@ class Draft:
             self.folder.mkdir()
             (self.folder / LEASE).touch()
 
-    def put(self, source: Source, *options: str, pin: Package | None = None) -> str:
+    def put(self, source: PackageSource, *options: str, pin: Package | None = None) -> str:
         """Install one distribution, in place of any that has its name, and return that name."""
         incoming = self._uv.scratch / "incoming"
         new = self._fetch(source.pinned(pin) if pin else source, incoming, *options)
@@ -94,7 +94,7 @@ class Draft:
         """The part of `finish` that a removal needs. It fetches nothing and refuses nothing."""
         return self._dependencies.trim()
 
-    def _fetch(self, source: Source, incoming: Path, *options: str) -> Installed:
+    def _fetch(self, source: PackageSource, incoming: Path, *options: str) -> Installed:
         """Alone in an empty folder, so that its name and files are known before it meets the others."""
         if named := source.requirement:
             self._running.check_name(named.name, from_registry=source.kind is Kind.REGISTRY)

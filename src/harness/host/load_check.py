@@ -14,27 +14,27 @@ from harness.errors import HarnessError, describe
 from harness.files import write_atomically
 from harness.host.host import Host
 from harness.profiles.distributions import find_distributions
-from harness.profiles.install.verdict import Effects, Verdict, effects_of
+from harness.profiles.install.load_result import Effects, LoadResult, effects_of
 from harness.profiles.manifest import Manifest
 from harness.profiles.packages import activate
 from harness.profiles.profile import Selection
 from harness.profiles.stack import Stack, compose
 
-log = logging.getLogger("harness.host.trial")
+log = logging.getLogger("harness.host.load_check")
 
 
-def _judge(old: Manifest, new: Manifest) -> Verdict:
+def _load(old: Manifest, new: Manifest) -> LoadResult:
     selection, effects = Selection(new.profile), Effects()
     try:
-        before = compose(selection, manifest=old)
+        before = compose(selection, manifest=old).composed
     except (HarnessError, OSError):
         before = None
     try:
         stack = compose(selection, manifest=new)
-        effects = effects_of(before, stack)
-        return Verdict(effects, failures=asyncio.run(_failures(stack)))
+        effects = effects_of(before, stack.composed)
+        return LoadResult(effects, failures=asyncio.run(_failures(stack)))
     except Exception as error:
-        return Verdict(effects, error=describe(error))
+        return LoadResult(effects, error=describe(error))
 
 
 async def _failures(stack: Stack) -> dict[str, str]:
@@ -44,7 +44,7 @@ async def _failures(stack: Stack) -> dict[str, str]:
         activate(profile.packages)
         failures |= _misfits(profile.packages)
     # A row that waits for a setting can get it only after the install, so it need only import.
-    waiting = [r for r in profile.rows if r.obstacle and r.name not in stack.composition.broken_schemas]
+    waiting = [r for r in profile.rows if r.obstacle and r.name not in stack.composed.broken_schemas]
     for row in waiting:
         try:
             pkgutil.resolve_name(row.target)
@@ -93,8 +93,8 @@ def _main(folder: Path) -> None:
         # On Windows, a thread that waits on a pipe can block the loading of DLLs.
         if sys.platform != "win32":
             threading.Thread(target=end_with_install, daemon=True).start()
-        verdict = _judge(*pickle.loads((folder / "question").read_bytes()))
-        write_atomically(folder / "answer", pickle.dumps(verdict), durable=False)
+        result = _load(*pickle.loads((folder / "question").read_bytes()))
+        write_atomically(folder / "answer", pickle.dumps(result), durable=False)
     # A thread that a plugin started must not hold up the install.
     os._exit(0)
 

@@ -1,4 +1,4 @@
-"""Turns a parser's complaint into the mistake that a person made."""
+"""Names the mistake behind a YAML syntax error, and its fix."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from harness.config.text import split_lines
 from harness.config.values import Layer, Place
 
 EMPTY_LIST = re.compile(r"\[ *\]\s*(#.*)?")
-BY_FIX = "`harness config fix` does that for you."
 
 _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _BACKSLASH = (
@@ -18,6 +17,16 @@ _BACKSLASH = (
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
 _VALUE = r"(?:^\s*-|:)\s+"
 
+_LOOK_ALIKES = (
+    (
+        r"^[ -]*[\xa0\u3000]",
+        "a non-breaking or full-width space is used as indentation",
+        "Indent with plain spaces.",
+    ),
+    (r":[\xa0\u3000]", "a non-breaking or full-width space follows the colon", "Type a plain space."),
+    (r"(^[ -]*|[{,] *)[\w.-]+ *：", "a full-width colon follows the key", "Write `: ` instead."),
+    (r"^[ -]*[\w.-]+:[^\s/\\]", "no space follows the colon", "Write `key: value`."),
+)
 #: What the line at fault looks like, what that means, and the fix. The first match counts.
 _SIGNS = (
     (r"^\s*\t\s*(#|$)", "a tab stands on an empty line or before a comment", "Delete it."),
@@ -25,17 +34,10 @@ _SIGNS = (
     (r"^(<{7}|={7}|>{7})", "a merge conflict was left in the file", "Keep one side and delete the markers."),
     ("^\ufeff", "a byte order mark stands inside the file, as when two are joined", "Delete it."),
     (r"^\s*```", "a Markdown code fence was pasted into the file", "Delete the line."),
-    (
-        r"^[ -]*[\xa0\u3000]",
-        "a non-breaking or full-width space is used as indentation",
-        "Indent with plain spaces.",
-    ),
-    (r":[\xa0\u3000]", "a non-breaking or full-width space follows the colon", "Type a plain space."),
-    (r"^[ -]*[\w.-]+：", "a full-width colon follows the key", "Write `: ` instead."),
+    *_LOOK_ALIKES,
     (r'"[A-Za-z]:\\[^\\]', *_BACKSLASH),
     (r"!!js\s+[^'\"|>].*: ", "a `!!js` expression holds `: `", "Put the expression in quotes."),
     (_VALUE + r"[@`%]", "a value starts with a character that YAML reserves", "Put the value in quotes."),
-    (r"^[ -]*[\w.-]+:[^\s/\\]", "no space follows the colon", "Write `key: value`."),
     (r"^[ -]*[\w.-]+: +[^'\"\[{#][^#]*:(\s|$)", "an unquoted value holds `: `", "Put the value in quotes."),
     (r"\t", "a tab stands where YAML needs a space", "Replace it with a space."),
 )
@@ -52,7 +54,7 @@ def diagnose(text: str, layer: Layer, failures: Sequence[Exception]) -> Problem:
         return problem(line, f"the control character U+{ord(control[0]):04X} is in the file", "Delete it.")
     if index := stray_empty_list(lines):
         message = "`[]` is a complete, empty list, so no other items can stand beside it"
-        return problem(index, message, f"Delete the `[]`. {BY_FIX}")
+        return problem(index, message, "Delete the `[]`.")._replace(repairable=True)
     # The parser that got further met the real mistake; the other tripped on something valid.
     failure = max(failures, key=lambda error: _line(error, "problem_mark"))
     line = min(max(_line(failure, "problem_mark"), 1), len(lines))
@@ -75,6 +77,14 @@ def diagnose(text: str, layer: Layer, failures: Sequence[Exception]) -> Problem:
         return problem(began, f"not valid YAML: {words} on line {line}, {context}", fix)
     fix = "Line up the keys of one mapping, and the dashes of one list, in one column."
     return problem(line, f"not valid YAML: {words}", fix)
+
+
+def look_alike(value: object, place: Place) -> Problem | None:
+    """The problem of text that was meant as `key: value`, but whose colon or space is not YAML's own."""
+    for sign, message, fix in _LOOK_ALIKES if isinstance(value, str) else ():
+        if re.search(sign, str(value)[:300]):
+            return Problem(Severity.ERROR, "syntax", message, place, fix)
+    return None
 
 
 def stray_empty_list(lines: Sequence[str]) -> int | None:

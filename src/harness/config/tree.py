@@ -1,87 +1,39 @@
 """Applies patches, in order, to a tree of rows. It knows no files and no schemas."""
 
-from collections.abc import Hashable, Iterator, Mapping
+import os
+from collections.abc import Hashable, Mapping
+from pathlib import Path
 from typing import Any
 
+from harness.config.dialect import Dialect
 from harness.config.limits import MAX_GROUP_DEPTH
-from harness.config.mistakes import BY_FIX
+from harness.config.merging import Drop, dropped, merged, restates
 from harness.config.problems import Problem, Severity
+from harness.config.rows import PATCH_KEYS, ROW_KEYS, Row, identity, walk
 from harness.config.scalars import key_text, write_flow
-from harness.config.values import Layer, Map, Place, Scope, Seq, is_js, new_map, placed, same, truthy
+from harness.config.syntax_errors import look_alike
+from harness.config.values import (
+    Layer,
+    Map,
+    Place,
+    Scope,
+    Seq,
+    is_js,
+    is_mapping,
+    new_map,
+    placed,
+    same,
+    truthy,
+)
 
-ROW_KEYS = ("id", "name", "config", "disabled", "group", "inject", "intercept", "isolate")
-PATCH_KEYS = (*ROW_KEYS, "insert")
 _KNOWN = frozenset(ROW_KEYS)
 
 
-class Row:
-    """One entry of the tree, with its history."""
-
-    __slots__ = ("children", "fields", "parent", "patched_by", "place", "stray", "writes")
-
-    def __init__(self, value: Any, place: Place, parent: "Row | None") -> None:
-        self.place = place
-        self.parent = parent
-        #: What stands in a list of rows without being a mapping. It is kept for the dump alone.
-        self.stray = None if isinstance(value, Map) else value
-        #: The keys as they stand now. Where there are `children`, they supersede `config`.
-        self.fields: Map = value if isinstance(value, Map) else new_map(place)
-        #: The mapping that inserted the row, then each patch that set keys of it.
-        self.writes = [self.fields]
-        self.children: list[Row] | None = None
-        #: Of a top-level row: the later layers that changed it or a row inside it.
-        self.patched_by: list[Layer] = []
-
-    @property
-    def id(self) -> str:
-        """Empty for a row that has none."""
-        value = self.fields.get("id")
-        return key_text(value) if truthy(value) else ""
-
-    @property
-    def name(self) -> str:
-        value = self.fields.get("name")
-        return value if isinstance(value, str) else ""
-
-    @property
-    def is_group(self) -> bool:
-        return truthy(self.fields.get("group"))
-
-    def setter(self, key: str) -> Map | None:
-        """The insert or patch whose `key` counts."""
-        return next((write for write in reversed(self.writes) if key in write), None)
-
-    def lineage(self) -> Iterator["Row"]:
-        """The row, then each group around it."""
-        row: Row | None = self
-        while row:
-            yield row
-            row = row.parent
-
-    @property
-    def disabled(self) -> bool:
-        """Whether it or a group around it is switched off for certain, which `!!js` never is."""
-        switches = (row.fields.get("disabled") for row in self.lineage())
-        return any(truthy(switch) and not is_js(switch) for switch in switches)
-
-
-def walk(rows: list[Row]) -> Iterator[Row]:
-    """Each row and, after a group, its members."""
-    for row in rows:
-        yield row
-        if row.children and row.is_group:
-            yield from walk(row.children)
-
-
-def identity(value: Any) -> Hashable:
-    """What two ids share when they match: `1` is `1.0`, but neither `'1'` nor `true`."""
-    if isinstance(value, (dict, list)):
-        return object()
-    return (value,) if isinstance(value, bool) else value
-
-
 class Tree:
-    def __init__(self) -> None:
+    """The rows so far, and what went wrong on the way. `apply` takes one patch."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
         self.rows: list[Row] = []
         self.problems: list[Problem] = []
         #: Each patch whose id and name guard matched no row, with the problem that says so.
@@ -91,7 +43,7 @@ class Tree:
         self._index: dict[Hashable, Row] = {}
         #: Every id that is text, to suggest from.
         self.ids: set[str] = set()
-        # Rows that were plain data until a patch set `group` on their parent. dsh cannot target them.
+        # Rows that dsh cannot target, such as those that were plain data until their parent got `group`.
         self._out_of_reach: set[Row] = set()
 
     def find(self, row_id: Any) -> Row | None:
@@ -100,7 +52,7 @@ class Tree:
 
     def has_target(self, patch: Map) -> bool:
         row = self.find(patch["id"])
-        return bool(row and (truthy(patch.get("insert")) or _passes_guard(row, patch)))
+        return bool(row and (truthy(patch.get("insert")) or self._passes_guard(row, patch)))
 
     def apply(self, patch: Map) -> None:
         if truthy(patch.get("insert")):
@@ -114,24 +66,18 @@ class Tree:
         elif row := self._target(patch):
             self._override(row, patch)
 
-    def merge(self, overrides: Mapping[str, Mapping[str, Any]]) -> None:
-        """The last layer. Unlike a patch, it leaves alone the settings that it does not name."""
-        place = Place(Layer(Scope.OVERRIDES))
+    def override(self, overrides: Mapping[str, Mapping[str, Any]]) -> None:
+        """Merge in the last layer: settings by row id, which come from no file."""
         for row_id, settings in overrides.items():
-            patch = placed({"id": row_id, "config": settings}, place)
-            if settings and (row := self._target(patch)):
-                below = row.fields.get("config")
-                config = new_map(place, below if isinstance(below, Map) else None)
-                config.update(patch["config"])
-                config.places.update(patch["config"].places)
-                patch["config"] = config
-                self._override(row, patch)
+            if settings:
+                self.apply(placed({"id": row_id, "merge": settings}, Place(Layer(Scope.OVERRIDES))))
 
     def _target(self, patch: Map) -> Row | None:
         row = self.find(patch["id"])
         if not row:
             word = key_text(patch["id"])
-            fix = "A patch sees only the rows inserted before it; `harness --dump-config` lists them."
+            lister = self._dialect.commands.list_rows
+            fix = f"A patch sees only the rows inserted before it; `{lister}` lists them."
             if "name" in patch and "insert" not in patch:
                 fix = "To add it as a new row, put it under `- insert:`."
             self._skip("no-target", f"no row has the id `{word}`", patch.places["id"], fix, word, self.ids)
@@ -165,7 +111,7 @@ class Tree:
                 self._credit(group, place.layer)
 
     def _override(self, row: Row, patch: Map) -> None:
-        if not _passes_guard(row, patch):
+        if not self._passes_guard(row, patch):
             names = f"is named `{key_text(row.fields.get('name'))}`, not `{key_text(patch['name'])}`"
             fix = "`name` in a patch is a guard and never renames. Correct it or delete it."
             self._skip("name-mismatch", f"row `{row.id}` {names}", patch.places["name"], fix)
@@ -173,28 +119,56 @@ class Tree:
             return
         keys = [key for key in patch if key not in ("id", "name", "insert")]
         if not keys:
-            fix = "Add `config:` or `disabled:` under the `id`, or delete the patch."
+            fix = "Add settings or `disabled:` under the `id`, or delete the patch."
             self._skip("empty-patch", f"the patch sets no key of row `{row.id}`", patch.place, fix)
             return
-        self._check_keys(
-            patch, PATCH_KEYS, Severity.NO_EFFECT if _KNOWN.isdisjoint(keys) else Severity.WARNING
-        )
-        before = row.fields
-        if row.children is not None and "config" in patch:
-            before = new_map(row.place, before)
-            before["config"] = _values(row.children)
-            self._forget(row.children)
-            row.children = None
-        if any(key not in before or not same(before[key], patch[key]) for key in keys):
-            self._credit(row, patch.place.layer)
+        known = PATCH_KEYS[:-1] if self._dialect.dsh else PATCH_KEYS
+        self._check_keys(patch, known, Severity.WARNING if set(keys) & set(known) else Severity.NO_EFFECT)
         if len(row.writes) == 1:
             row.fields = new_map(row.place, row.fields)
         row.writes.append(patch)
+        self._replace(row, patch, [key for key in keys if key != "merge" or self._dialect.dsh])
+        if patch.get("merge") is not None and not self._dialect.dsh:
+            self._merge(row, patch)
+
+    def _replace(self, row: Row, patch: Map, keys: list[str]) -> None:
+        """Put these keys of the patch in place of the row's."""
+        before, members = row.fields, []
+        if "config" in patch:
+            row.edits.append((patch, "config"))
+            row.drops = _drops_after(row, patch["config"], patch.places["config"])
+            if row.children is not None:
+                before = new_map(row.place, before)
+                before["config"], members = _values(row.children), list(walk(row.children))
+                self._forget(row.children)
+                row.children = None
+        if any(key not in before or not same(before[key], patch[key]) for key in keys):
+            self._credit(row, patch.place.layer)
         for key in keys:
             row.fields[key] = patch[key]
             row.fields.places[key] = patch.places[key]
-        if row.children is None and self._open(row) and "config" not in patch:
+        if row.children is None and self._open(row) and ("config" not in patch or self._dialect.dsh):
             self._out_of_reach.update(walk(row.children or []))
+        for old in members:
+            if new := self._index.get(identity(old.fields.get("id"))):
+                place = new.fields.places.get("config", new.place)
+                new.drops = _drops_after(old, new.fields.get("config"), place)
+
+    def _merge(self, row: Row, patch: Map) -> None:
+        changes, place, below = patch["merge"], patch.places["merge"], row.fields.get("config")
+        if not is_mapping(changes):
+            fix = "Write one `key: value` on each line under it, with a space after the colon."
+            shape = Problem(Severity.ERROR, "shape", "`merge` must be a mapping of settings", place, fix)
+            self.problems.append(look_alike(changes, place) or shape)
+        elif row.is_group or row.children is not None:
+            fix = "Target a member by its own id, or add one with `insert`."
+            self._skip("bad-group", f"row `{row.id}` is a group, which has no settings to merge", place, fix)
+        else:
+            row.edits.append((patch, "merge"))
+            row.drops = [drop for drop in row.drops if not restates(changes, drop.path)]
+            row.fields["config"], row.fields.places["config"] = merged(below, changes), place
+            if not same(below or {}, row.fields["config"]):
+                self._credit(row, place.layer)
 
     def _adopt(self, values: Seq, parent: Row | None) -> list[Row]:
         if parent and sum(1 for _ in parent.lineage()) > MAX_GROUP_DEPTH:
@@ -210,7 +184,9 @@ class Tree:
             else:
                 severity = Severity.ERROR if value is None else Severity.NO_EFFECT
                 fix = "Give it an `id` and a `name`, or delete it."
-                self.problems.append(Problem(severity, "shape", "a row must be a mapping", row.place, fix))
+                shape = Problem(severity, "shape", "a row must be a mapping", row.place, fix)
+                named = look_alike(value, row.place)
+                self.problems.append(named._replace(severity=severity) if named else shape)
         return rows
 
     def _open(self, row: Row) -> bool:
@@ -227,7 +203,7 @@ class Tree:
         key = identity(row_id)
         if first := self._index.get(key):
             self.duplicates.append((first, row))
-            self.problems.append(_duplicate(first, row))
+            self.problems.append(_duplicate(first, row, self._dialect))
         self._index[key] = row
         if isinstance(row_id, str):
             self.ids.add(row_id)
@@ -249,13 +225,7 @@ class Tree:
         if not _KNOWN.issuperset(written):
             for key in written:
                 if key not in known:
-                    message, fix = (
-                        f"unknown key `{key}` has no effect",
-                        "A plugin's settings go under `config:`.",
-                    )
-                    self.problems.append(
-                        Problem(severity, "unknown-key", message, written.places[key], fix, typo=(key, known))
-                    )
+                    self.problems.append(self._unknown_key(key, written.places[key], known, severity))
         switch = written.get("disabled")
         if isinstance(switch, (str, list, dict)) and not is_js(switch):
             shown = write_flow(switch) if isinstance(switch, str) else "a list or mapping"
@@ -264,6 +234,26 @@ class Tree:
             self.problems.append(
                 Problem(Severity.ERROR, "bad-disabled", message, written.places["disabled"], fix)
             )
+
+    def _unknown_key(self, key: str, place: Place, known: tuple[str, ...], severity: Severity) -> Problem:
+        if key == "merge":
+            where = "in dsh" if self._dialect.dsh else "on an inserted row"
+            fix = "Write `config:`, with every key that the row should have."
+            return Problem(Severity.NO_EFFECT, "unknown-key", f"`merge` has no effect {where}", place, fix)
+        message, fix = f"unknown key `{key}` has no effect", "A plugin's settings go under `config:`."
+        return Problem(severity, "unknown-key", message, place, fix, typo=(key, known))
+
+    def _passes_guard(self, row: Row, patch: Map) -> bool:
+        guard, file = patch.get("name"), row.place.layer.path
+        if not truthy(guard):
+            return True
+        if self._dialect.dsh and file and row.name.startswith(("./", "../", "/")):
+            # dsh turns a path into a URL when it inserts the row, and compares guards with that.
+            from urllib.parse import unquote
+
+            url = Path(os.path.normpath(file.parent / row.name)).as_uri()
+            return unquote(str(guard)) == unquote(url)
+        return same(guard, row.fields.get("name"))
 
     def _skip(
         self, code: str, why: str, place: Place, fix: str, word: str | None = None, names: Any = ()
@@ -277,8 +267,10 @@ class Tree:
         self.problems.append(Problem(Severity.WARNING, code, message, place, fix))
 
 
-def _passes_guard(row: Row, patch: Map) -> bool:
-    return not truthy(patch.get("name")) or same(patch["name"], row.fields.get("name"))
+def _drops_after(row: Row, config: Any, place: Place) -> list[Drop]:
+    """The row's drops, once `config` has replaced its settings."""
+    earlier = [drop for drop in row.drops if not restates(config, drop.path)]
+    return [*earlier, *dropped(row.fields.get("config"), config, place)]
 
 
 def _values(rows: list[Row]) -> list[Any]:
@@ -288,16 +280,17 @@ def _values(rows: list[Row]) -> list[Any]:
     ]
 
 
-def _duplicate(first: Row, again: Row) -> Problem:
+def _duplicate(first: Row, again: Row, dialect: Dialect) -> Problem:
+    repairable = False
     if again.place.layer.scope is Scope.BUNDLE:
-        fix = "Two bundles cannot bring the same row. Take one out with `harness plugin remove`."
-        if again.place.layer is first.place.layer:
+        fix = f"Two bundles cannot bring the same row. Take one out with `{dialect.commands.remove_plugin}`."
+        if again.place.layer.name == first.place.layer.name:
             fix = "The bundle's author must give each row its own id."
     elif again.name and again.name != first.name:
         fix = "These rows name different plugins, so give the second an id of its own."
     else:
-        fix = f"To change this row, target it with `- id: {again.id}`. {BY_FIX}"
+        fix = f"To change this row, target it with `- id: {again.id}`."
+        repairable = again.repeats(first)
+    message = f"duplicate loader entry id: {again.id}"
     related = (("first inserted by", first.place), ("inserted again by", again.place))
-    return Problem(
-        Severity.ERROR, "duplicate-id", f"duplicate loader entry id: {again.id}", again.place, fix, related
-    )
+    return Problem(Severity.ERROR, "duplicate-id", message, again.place, fix, related, repairable=repairable)

@@ -15,7 +15,7 @@ from harness.errors import HarnessError
 from harness.files import write_atomically
 from harness.masking import mask_urls
 from harness.profiles.install.children import child
-from harness.profiles.install.verdict import Effects, Verdict
+from harness.profiles.install.load_result import Effects, LoadResult
 from harness.profiles.manifest import Manifest, exists
 from harness.profiles.packages import python_command
 
@@ -23,8 +23,8 @@ _SECONDS = 120
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
-    """A child that waits for its one candidate. Get one from `start_trial`.
+class LoadCheck:
+    """A child that waits for its one candidate. Get one from `start_load_check`.
 
     A plugin may print, or start a process that would hold a pipe open, so files carry the data.
     """
@@ -42,12 +42,12 @@ class Trial:
 
         A change that `mends`, such as a removal, may also lead from one broken state to another.
         """
-        after, before = self._verdict(old, new), Verdict()
+        after, before = self._load(old, new), LoadResult()
         if not (after.error or after.failures):
             return after.effects
         if exists(old.profile) and (mends or not after.error):
-            with start_trial(self.folder) as second:
-                before = second._verdict(old, old)
+            with start_load_check(self.folder) as second:
+                before = second._load(old, old)
         fresh = after.error or "\n".join(
             why for row, why in after.failures.items() if row not in before.failures
         )
@@ -56,7 +56,7 @@ class Trial:
         faults = [after.error] if after.error else after.failures.values()
         return replace(after.effects, warnings=(*after.effects.warnings, *faults))
 
-    def _verdict(self, old: Manifest, new: Manifest) -> Verdict:
+    def _load(self, old: Manifest, new: Manifest) -> LoadResult:
         write_atomically(self.folder / "question", pickle.dumps((old, new)), durable=False)
         assert self.process.stdin
         with suppress(OSError):  # A child that has died is reported below.
@@ -69,18 +69,18 @@ class Trial:
         status = self.process.wait()
         patience.cancel()
         if time.monotonic() - started >= _SECONDS:
-            return Verdict(error=f"the profile's plugins were still loading after {_SECONDS} s.")
+            return LoadResult(error=f"the profile's plugins were still loading after {_SECONDS} s.")
         if (self.folder / "answer").exists():
-            verdict: Verdict = pickle.loads((self.folder / "answer").read_bytes())
-            return verdict
+            result: LoadResult = pickle.loads((self.folder / "answer").read_bytes())
+            return result
         said = self.output.rpartition("\n")[2]
-        return Verdict(error=f"loading the profile's plugins ended Python with status {status}. {said}")
+        return LoadResult(error=f"loading the profile's plugins ended Python with status {status}. {said}")
 
 
 @contextmanager
-def start_trial(scratch: Path) -> Iterator[Trial]:
+def start_load_check(scratch: Path) -> Iterator[LoadCheck]:
     """Start it early: its own imports then pass while uv works."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    command = python_command("harness.host.trial", str(folder))
+    command = python_command("harness.host.load_check", str(folder))
     with open(folder / "log", "wb") as log, child(command, stdin=subprocess.PIPE, stdout=log) as process:
-        yield Trial(folder, process)
+        yield LoadCheck(folder, process)
