@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from harness.cli.invocation import Invocation as Invocation
     from harness.cli.main import main as main
     from harness.cli.running import on_signal as on_signal
+    from harness.config.document import PatchDocument as PatchDocument
     from harness.errors import HarnessError as HarnessError
     from harness.errors import describe as describe
     from harness.files import decode_text as decode_text
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
     from harness.masking import mask_urls as mask_urls
     from harness.processes import end_processes as end_processes
     from harness.processes import is_running as is_running
+    from harness.profiles.dsh_profile import DshProfile as DshProfile
     from harness.profiles.packages import python_command as python_command
     from harness.stdio import Wire as Wire
     from harness.stdio import read_lines as read_lines
@@ -84,6 +86,7 @@ _EXPORTS = {
     "cli.invocation": "Invocation",
     "cli.main": "main",
     "cli.running": "on_signal",
+    "config.document": "PatchDocument",
     "errors": "HarnessError describe",
     "files": "decode_text write_atomically",
     "host.arguments": "checked_arguments",
@@ -114,6 +117,7 @@ _EXPORTS = {
     "llm.wire": "chunk_json error_json usage_json",
     "masking": "mask_urls",
     "processes": "end_processes is_running",
+    "profiles.dsh_profile": "DshProfile",
     "profiles.packages": "python_command",
     "stdio": "Wire read_lines",
     "tables": "format_table",
