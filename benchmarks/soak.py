@@ -1,4 +1,4 @@
-"""Send mixed requests through `harness serve` and `harness mcp` while things go wrong.
+"""Send mixed requests through the three protocols of `harness serve` and through `harness mcp`, with faults.
 
     python benchmarks/soak.py [--requests 5000] [--seed 0]
 
@@ -19,8 +19,10 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+import anthropic
+import httpx2
 import openai
 import psutil
 
@@ -36,7 +38,7 @@ CLIENTS = 8
 ROUNDS = 10
 TIMEOUT_MS = 6000
 WORD = r"word\d+x"
-TOOL = {"type": "function", "function": {"name": "note", "parameters": {"type": "object"}}}
+ANY_OBJECT = {"type": "object"}
 GARBAGE = 'not JSON\n{"event": 5}\n[1, 2\n\x00\x1b[31m\n{"event": "step_update", "step_update": null}\n'
 #: How often each kind of request comes, through each server that has it.
 WEIGHTS = {
@@ -72,9 +74,11 @@ SLACK = Rest(megabytes=10, descriptors=0, children=0)
 
 
 class Http:
-    """A kind of request in WEIGHTS is a method of the front, or of `Soak` where both fronts share it."""
+    """One protocol of `harness serve`, through its official SDK.
 
-    name = "serve"
+    A kind of request in WEIGHTS is a method of the front, or of `Soak` where all fronts share it. A protocol
+    gives `path`, `tool`, `turn` and `result`.
+    """
 
     def __init__(self, soak, gateway):
         self.soak, self.gateway, self.process = soak, gateway, psutil.Process(gateway.process.pid)
@@ -82,19 +86,15 @@ class Http:
     def say(self, prompt, history=None):
         history = [] if history is None else history
         history.append({"role": "user", "content": prompt})
-        history.append(self.complete(history))
-        return history[-1].content.strip()
+        return self.complete(history)[0].strip()
 
     def complete(self, history, **options):
-        body, completions = self.gateway.body(history, **options), self.gateway.client.chat.completions
+        """Add the model's turn to the history. Gives its text, and the id and arguments of each call."""
         try:
-            if self.soak.count() % 2:
-                return completions.create(**body).choices[0].message
-            with completions.stream(**body) as stream:
-                return stream.get_final_completion().choices[0].message
-        except openai.APIConnectionError:
+            return self.turn(history, streamed=self.soak.count() % 2 == 0, **options)
+        except (openai.APIConnectionError, anthropic.APIConnectionError):
             raise
-        except openai.APIError as error:
+        except (openai.APIError, anthropic.APIError) as error:
             raise Failed(error) from None
 
     def new_conversation(self):
@@ -103,13 +103,10 @@ class Http:
     def tool_loop(self):
         word, result = self.soak.word(), self.soak.word()
         history = [{"role": "user", "content": inline({"call": "note", "args": {"word": word}})}]
-        history.append(self.complete(history, tools=[TOOL]))
-        [call] = history[-1].tool_calls
-        expect(json.loads(call.function.arguments), {"word": word})
-        history.append(
-            {"role": "tool", "tool_call_id": call.id, "content": result + inline({"recall": WORD})}
-        )
-        expect(set(self.complete(history, tools=[TOOL]).content.split()), {word, result})
+        _, [(call_id, arguments)] = self.complete(history, tools=[self.tool])
+        expect(arguments, {"word": word})
+        history.append(self.result(call_id, result + inline({"recall": WORD})))
+        expect(set(self.complete(history, tools=[self.tool])[0].split()), {word, result})
 
     def listing(self):
         self.soak.count()
@@ -117,14 +114,84 @@ class Http:
 
     def bad_request(self):
         self.soak.count()
-        expect(self.gateway.post([{"role": "nobody"}]).status_code, 400)
+        history = [{"role": "nobody"}]
+        expect(
+            self.gateway.http.post(self.path, json={"messages": history, "input": history}).status_code, 400
+        )
 
     def abandon(self):
         # Before agy has started, before its first text, or after it.
         number, prompt = self.soak.count(), inline({"sleep": 0.1}, "Some text.", {"hang": True})
-        with suppress(openai.APIError):
-            for _ in self.gateway.create(prompt, stream=number % 2 == 0, timeout=0.01 + number % 7 / 20):
-                break
+        body = self.gateway.body(prompt, input=prompt, stream=number % 2 == 0)
+        with (
+            suppress(httpx2.TimeoutException),
+            self.gateway.http.stream(
+                "POST", self.path, json=body, timeout=0.01 + number % 7 / 20
+            ) as response,
+        ):
+            next(response.iter_bytes())
+
+
+class Chat(Http):
+    name, path = "chat", "/chat/completions"
+    tool: ClassVar = {"type": "function", "function": {"name": "note", "parameters": ANY_OBJECT}}
+
+    def turn(self, history, streamed, **options):
+        body, completions = self.gateway.body(history, **options), self.gateway.client.chat.completions
+        if streamed:
+            with completions.stream(**body) as stream:
+                message = stream.get_final_completion().choices[0].message
+        else:
+            message = completions.create(**body).choices[0].message
+        history.append(message)
+        return message.content, [(c.id, json.loads(c.function.arguments)) for c in message.tool_calls or ()]
+
+    def result(self, call_id, text):
+        return {"role": "tool", "tool_call_id": call_id, "content": text}
+
+
+class Messages(Http):
+    name, path = "messages", "/messages"
+    tool: ClassVar = {"name": "note", "input_schema": ANY_OBJECT}
+
+    def turn(self, history, streamed, **options):
+        body, messages = (
+            self.gateway.body(history, max_tokens=999, **options),
+            self.gateway.anthropic.messages,
+        )
+        if streamed:
+            with messages.stream(**body) as stream:
+                blocks = stream.get_final_message().content
+        else:
+            blocks = messages.create(**body).content
+        history.append({"role": "assistant", "content": blocks})
+        text = "".join(block.text for block in blocks if block.type == "text")
+        return text, [(block.id, block.input) for block in blocks if block.type == "tool_use"]
+
+    def result(self, call_id, text):
+        return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call_id, "content": text}]}
+
+
+class Responses(Http):
+    name, path = "responses", "/responses"
+    tool: ClassVar = {"type": "function", "name": "note", "parameters": ANY_OBJECT}
+
+    def turn(self, history, streamed, **options):
+        """The gateway keeps this history: each request names the response before it."""
+        previous = history[-2].id if len(history) > 1 else None
+        reply = self.gateway.client.responses.create(
+            model="", input=history[-1:], previous_response_id=previous, stream=streamed, **options
+        )
+        response = list(reply)[-1].response if streamed else reply
+        if response.error:
+            raise Failed(response.error.message)
+        expect(response.status, "completed")
+        history.append(response)
+        calls = [item for item in response.output if item.type == "function_call"]
+        return response.output_text, [(call.call_id, json.loads(call.arguments)) for call in calls]
+
+    def result(self, call_id, text):
+        return {"type": "function_call_output", "call_id": call_id, "output": text}
 
 
 class Mcp:
@@ -193,8 +260,8 @@ class Soak:
     def _take_kill(self, front):
         """One kill explains one failure at most."""
         with self._lock:
-            self._kills[front] -= 1
-            return self._kills[front] >= 0
+            self._kills[front.process.pid] -= 1
+            return self._kills[front.process.pid] >= 0
 
     def ask(self, front, *first):
         word = self.word()
@@ -233,7 +300,7 @@ class Soak:
         with suppress(psutil.Error, IndexError):
             victim = self.random.choice(self._agys(front.process))
             with self._lock:
-                self._kills[front] += 1
+                self._kills[front.process.pid] += 1
             victim.kill()
 
     def edit(self, front=None):
@@ -308,19 +375,20 @@ def run(scratch, requests, seed, rounds):
     soak = Soak(user, seed)
     soak.edit()
     with Gateway(user) as gateway, Server(user) as server:
-        rests = {Http(soak, gateway): [], Mcp(soak, server): []}
+        fronts = [*(protocol(soak, gateway) for protocol in (Chat, Messages, Responses)), Mcp(soak, server)]
+        rests = {"serve": [], "mcp": []}
         for number in range(1, rounds + 1):
-            run_round(soak, list(rests), requests * number // rounds)
-            for front, seen in rests.items():
+            run_round(soak, fronts, requests * number // rounds)
+            for (name, seen), front in zip(rests.items(), fronts[-2:], strict=True):
                 seen.append(rest := soak.at_rest(front))
                 shown = ", ".join(f"{value:.0f} {what}" for what, value in rest._asdict().items())
-                print(f"after {soak.sent:5} requests, {front.name:5} rests with {shown}", flush=True)
-    for front, seen in rests.items():
-        soak.faults += growth(front.name, seen)
+                print(f"after {soak.sent:5} requests, {name:5} rests with {shown}", flush=True)
+    for name, seen in rests.items():
+        soak.faults += growth(name, seen)
     soak.faults += [f"process {pid} outlived the servers" for pid in user.agy.survivors()]
     soak.faults += [f"{file.name} was left in the temporary folder" for file in temporary.iterdir()]
     for (front, kind, outcome), count in sorted(soak.outcomes.items()):
-        print(f"{front:5} {kind:12} {count:5} {outcome}")
+        print(f"{front:9} {kind:12} {count:5} {outcome}")
     return soak.faults
 
 

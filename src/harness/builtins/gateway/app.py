@@ -1,7 +1,6 @@
 """The gateway as an ASGI application: routing, access and admission."""
 
 import asyncio
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, aclosing, contextmanager
 from dataclasses import dataclass, field
@@ -20,14 +19,13 @@ from harness.builtins.gateway.responder import Responder
 class Gateway:
     """Serves the host's endpoints, and follows a reload of them and of its own settings."""
 
-    def __init__(self, context: PluginContext, key: Key, *, quiet: bool = False) -> None:
+    def __init__(self, context: PluginContext, key: Key) -> None:
         self.host = context.host
         self.settings = context.config
         #: The model calls in flight.
         self.calls: set[Call] = set()
         self._context = context
         self._key = key
-        self._log_level = logging.DEBUG if quiet else logging.INFO
         self._admitted = 0
         self.reload()
 
@@ -63,7 +61,7 @@ class Gateway:
         speaker = endpoint or next(iter(endpoints.values()), None)
         with ExitStack() as stack:
             row_id = stack.enter_context(self.host.using(speaker)) if speaker else self._context.id
-            responder = Responder(self.host, http, send, speaker, row_id, self._log_level)
+            responder = Responder(self.host, http, send, speaker, row_id)
             try:
                 check_caller(http.headers, self.settings)
                 self._key.check(http.headers)

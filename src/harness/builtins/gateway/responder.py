@@ -41,13 +41,7 @@ class Responder:
     """Writes the one reply to a request. Whatever the endpoint's code raises fails only this request."""
 
     def __init__(
-        self,
-        host: Host,
-        http: requests.Request,
-        send: Send,
-        endpoint: Endpoint | None,
-        row_id: str,
-        log_level: int,
+        self, host: Host, http: requests.Request, send: Send, endpoint: Endpoint | None, row_id: str
     ) -> None:
         self.error_headers: dict[str, str] = {}
         self._host = host
@@ -55,7 +49,6 @@ class Responder:
         self._send = send
         self._endpoint = endpoint
         self._row_id = row_id
-        self._log_level = log_level
         self._user_agent = http.headers.get("user-agent", "")
         self._called = False
         self._pump: Pump | None = None
@@ -141,7 +134,7 @@ class Responder:
         line = f"{client} -> {self._answerer(finish) or 'the default model'}: {outcome} after {seconds:.2f} s"
         # A client chose some of these words, and must not write lines or escape codes into the log.
         line = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", f"{line} ({remarks})" if remarks else line)
-        log.log(self._log_level, "%s", line)
+        log.info("%s", line)
 
 
 def _headers_of(error: HttpError) -> dict[str, str]:

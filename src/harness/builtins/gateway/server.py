@@ -47,12 +47,12 @@ def listen(port: int) -> socket.socket:
 
 @asynccontextmanager
 async def private_gateway(host: Host, key: str) -> AsyncIterator[str]:
-    """Serve the host on a free port, with this key and no output. Gives the origin, `http://127.0.0.1:N`.
+    """Serve the host on a free port, with this key. Gives the origin, `http://127.0.0.1:N`.
 
     Leaving ends the calls in flight at once. Raises `HarnessError` if the gateway's row is off.
     """
     row_id = next((row.id for row in host.profile.rows if row.name == "harness-gateway"), "gateway")
-    gateway = Gateway(host.context(row_id), Key(key), quiet=True)
+    gateway = Gateway(host.context(row_id), Key(key))
     with listen(0) as listener:
         async with serving(gateway, listener, drain=False):
             yield origin_of(listener)
