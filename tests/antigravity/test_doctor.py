@@ -111,6 +111,16 @@ async def test_the_proxy_is_tried_and_its_password_is_not_shown(user):
     assert (down.status, up.status, "hunter2" in down.detail + up.detail) == ("error", "ok", False)
 
 
+@pytest.mark.parametrize(
+    "proxy", ["${HTTPS_PROXY}", "$https_proxy", "%HTTPS_PROXY%", "http://me:hunter2@a b"]
+)
+def test_a_proxy_that_is_no_address_fails_the_config_check(user, proxy):
+    user.configure(proxy=proxy)
+    checked = user.run("config", "check", status=1)
+    report = checked.stdout + checked.stderr
+    assert ("http://HOST:PORT" in report, "hunter2" in report) == (True, False)
+
+
 async def test_a_configured_model_that_agy_does_not_list_is_pointed_out(user):
     finding = (await findings(model="gemini-3.8-flash", models=["gemini-0"]))["catalog"]
     assert (finding.status, finding.detail) == ("warning", "agy does not list gemini-0")

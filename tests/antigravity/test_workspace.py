@@ -2,11 +2,13 @@
 
 import os
 import subprocess
+from contextlib import aclosing
 
 import pytest
 
 from harness import ErrorCode
 from harness_antigravity.agy.call import Call
+from harness_antigravity.agy.engine import Agy
 from harness_antigravity.agy.launch import Containment, Launch
 from support.agy import inline
 from support.agy_simulator.tools import READ_BYTES, READ_LINES
@@ -168,6 +170,15 @@ async def test_agy_gets_no_secret_that_it_does_not_need(user, monkeypatch):
         True,
         False,
     )
+
+
+async def test_another_routes_credential_is_hidden_whatever_its_name(user, monkeypatch):
+    monkeypatch.setenv("MY_PROVIDER", "x")
+    async with hosting() as host:
+        settings = route_of(host).agy.settings
+    async with aclosing(Agy(settings, user.root, user.root, hidden=lambda: ["MY_PROVIDER"])) as agy:
+        await agy.outcome(Call(Launch(Containment.AGENT), "hi", 60_000))
+    assert "MY_PROVIDER" not in user.agy.sessions[0]["variables"]
 
 
 async def test_secrets_that_agy_quotes_are_masked(user, monkeypatch):

@@ -154,7 +154,7 @@ class Decoder:
                 turn.tokens = usage.input_tokens + usage.cache_read_tokens + usage.output_tokens
         if kind == "agent_response":
             turn.last = step
-            self._say(step.get("text_delta") or "", usage and usage.output_tokens, events)
+            self._say(step.get("text_delta") or "", usage.output_tokens if usage else None, events)
         elif kind in ("tool", "subagent"):
             turn.last, turn.tool, turn.concluded = step, _tool_step(step), False
             turn.finish_step |= (turn.tool.name, turn.tool.state) == ("finish", "DONE")

@@ -89,7 +89,7 @@ class Exchange:
             return ""
         return conversation
 
-    async def talk(self, _: object = None) -> AsyncGenerator[str | Retried | ToolStep, None]:
+    async def talk(self) -> AsyncGenerator[str | Retried | ToolStep, None]:
         """Send the prompt, in parts if it is long. Only the last part's reply is the answer."""
         try:
             prompt = await self._briefed_prompt()

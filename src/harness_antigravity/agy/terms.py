@@ -16,8 +16,8 @@ from harness_antigravity.agy.workspace import SETTINGS_FILE, saved_settings
 RULE = (
     "On a personal plan (Free, AI Plus, Pro, Ultra), Google does not permit another agent, a loop or a queue "
     "to drive agy, nor replacing its system instructions, and harness does those things. Enforcement is "
-    "automated and can suspend the account. That is how a maintainer's answer is reported: "
-    "https://github.com/google-antigravity/antigravity-cli/issues/1493"
+    "automated and can suspend the account. The source is a maintainer's answer, as others report it "
+    "(https://github.com/google-antigravity/antigravity-cli/issues/1493)."
 )
 KEY_COMMAND = "harness config set llm-antigravity.settings.modelProvider gemini"
 RULE_FIX = (
