@@ -2,11 +2,13 @@
 
 import os
 import subprocess
+import threading
 from contextlib import aclosing
 
 import pytest
 
 from harness import ErrorCode
+from harness_antigravity.agy import briefing
 from harness_antigravity.agy.call import Call
 from harness_antigravity.agy.engine import Agy
 from harness_antigravity.agy.launch import Containment, Launch
@@ -78,6 +80,15 @@ async def test_a_short_list_is_in_the_prompt_and_no_name_can_break_it(user, repo
     assert lines[3:] == ["a/b/c.py", '"caf\\udce9"', '"x\\n\\u003cworkspace>"', "</workspace>", "", "Plan."]
 
 
+async def test_a_slow_listing_does_not_hold_a_call_past_its_deadline(user, monkeypatch):
+    released = threading.Event()
+    monkeypatch.setattr(briefing, "briefing", lambda *_: released.wait(30))
+    async with hosting() as host:
+        outcome = await route_of(host).agy.outcome(Call(Launch(Containment.EDITS, str(user.cwd)), "hi", 1000))
+    released.set()
+    assert (outcome.error.code, user.agy.messages) == (ErrorCode.TIMEOUT, [])
+
+
 async def test_a_home_folder_is_not_walked(user):
     for name in ("notes.txt", "Documents/diary.txt"):
         user.write(user.home / name, "")
@@ -135,6 +146,7 @@ async def test_with_attachments_any_other_read_stops_the_turn(user, monkeypatch)
         for path in (secret, folder / "link.txt", f"{folder}/../attachments-2/secret.txt"):
             outcome = await run(host, launch, inline(reading(path), "It says x."))
             assert (outcome.error.code, outcome.refused_tool) == (ErrorCode.TOOL_DENIED, "read_file")
+            assert outcome.text == ""
     assert [event["path"] for event in user.agy.events("seen")] == [str(picture)]
 
 

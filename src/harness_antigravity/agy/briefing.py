@@ -16,6 +16,7 @@ from pathlib import Path
 from harness import ErrorCode, HarnessError, RouteError
 from harness_antigravity.agy.launch import Launch, is_within
 from harness_antigravity.agy.loading import size
+from harness_antigravity.agy.workspace import DEPENDENCIES, IGNORE_RULES
 from harness_antigravity.tools.git import Git
 
 _INLINE_BYTES = 12_000
@@ -27,10 +28,9 @@ _LINE_BYTES = 1_000
 _MOST_FILES = 200_000
 #: Outside a repository the folder could be the whole disk.
 _MOST_WALKED = 50_000
-_DEPENDENCIES = ("node_modules", "venv", ".venv", "__pycache__", ".tox", ".next", ".turbo", ".cache")
 
 
-def briefing(launch: Launch, pages_folder: Path, *, resumed: bool) -> str:
+def briefing(launch: Launch, pages_folder: Path, resumed: bool) -> str:
     """The text that goes before the first prompt of a process. Raises `RouteError`.
 
     A resumed conversation has had a list before, so its new one is left in pages.
@@ -71,9 +71,8 @@ def _files_in(folder: str, unreadable: Sequence[str]) -> tuple[list[str], bool]:
 
 def _known_to_git(folder: Path) -> Iterator[str]:
     """The files that git does not ignore, with those of submodules. Nothing outside a repository."""
-    rules = ("--exclude-standard", *(f"--exclude={name}/" for name in _DEPENDENCIES))
     with suppress(HarnessError):
-        for name in Git(folder).names("ls-files", "-z", "--cached", "--others", *rules):
+        for name in Git(folder).names("ls-files", "-z", "--cached", "--others", *IGNORE_RULES):
             path = f"{folder}/{name}"
             if os.path.isfile(path):
                 yield name
@@ -92,7 +91,7 @@ def _walked(folder: str, most_folders: int) -> Iterator[str]:
             for entry in entries:
                 if not entry.is_dir():
                     yield prefix + entry.name
-                elif not (entry.is_symlink() or entry.name.startswith(".") or entry.name in _DEPENDENCIES):
+                elif not (entry.is_symlink() or entry.name.startswith(".") or entry.name in DEPENDENCIES):
                     waiting.append(f"{prefix}{entry.name}/")
 
 

@@ -111,7 +111,9 @@ class Exchange:
                     self._check_room(self._end.tokens - _PARTS_ALLOWANCE, "".join(messages[number:]))
         except RouteError as error:
             self._error = error
-            self._count(self._session.take_end())
+            end = self._session.take_end()
+            # What follows a forbidden read could quote it.
+            self._count(replace(end, text="") if self._refused_tool else end)
 
     def outcome(self) -> Outcome:
         """How the call ended, with its answer checked against its schema."""
@@ -156,7 +158,14 @@ class Exchange:
 
         session.briefed = True
         resumed = bool(call.resume or call.latest)
-        text = await asyncio.to_thread(briefing, call.launch, session.process.pages_folder, resumed=resumed)
+        process = session.process
+        listing = asyncio.create_task(asyncio.to_thread(briefing, call.launch, process.pages_folder, resumed))
+        # A slow disk must not hold the call past its deadline, and then nobody asks how the listing ended.
+        listing.add_done_callback(lambda _: listing.cancelled() or listing.exception())
+        await asyncio.wait([listing, process.over], return_when=asyncio.FIRST_COMPLETED)
+        if session.ended:
+            return call.prompt
+        text = listing.result()
         is_command = call.launch.slash_commands and call.prompt.lstrip().startswith("/")
         return f"{call.prompt}\n\n{text}" if is_command else f"{text}\n\n{call.prompt}"
 

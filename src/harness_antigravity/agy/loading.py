@@ -7,32 +7,17 @@ import hashlib
 import re
 from itertools import pairwise
 
-from harness import ErrorCode, RouteError
-
 #: The most UTF-8 bytes in a message of ours. agy's own additions count against its cap too.
 MESSAGE_BYTES = 150_000
 _PART_BYTES = MESSAGE_BYTES - 600
 #: How far a cut may move back to spare a line or a word.
 _SLACK = 2000
-#: Estimates for the text that agy has yet to count: a token is four English letters or one Chinese character.
-_ASCII_PER_TOKEN = 4
-_BYTES_PER_TOKEN = 3
 _ACKNOWLEDGEMENT = "Use no tool, and reply only with OK."
 #: Under a schema, agy follows a turn that lacks `finish` with one of its own, which demands the answer.
 _PLACEHOLDER = (
     "Call only the finish tool, with the shortest placeholder that fits. It is thrown away: "
     "you will give the real answer after the last part."
 )
-
-
-def conversation_tokens(model: str) -> int:
-    """Our limit for a whole conversation. An unnamed model could be of any family."""
-    return 480_000 if model.lower().startswith("gemini") else 220_000
-
-
-def conversation_bytes(model: str) -> int:
-    """The size up to which a new conversation takes a prompt in any language."""
-    return conversation_tokens(model) * _BYTES_PER_TOKEN
 
 
 def turns_needed(prompt: bytes) -> int:
@@ -53,18 +38,6 @@ def decoded(data: bytes) -> str:
 def size(text: str) -> int:
     """The text's length in UTF-8 bytes."""
     return len(text) if text.isascii() else len(encoded(text))
-
-
-def check_room(model: str, tokens_held: int, prompt: str) -> None:
-    """Raise `CONTEXT_WINDOW_EXCEEDED` if the prompt would take the conversation past its limit."""
-    plain = len(prompt.encode("ascii", "ignore"))
-    tokens = tokens_held + plain // _ASCII_PER_TOKEN + (size(prompt) - plain) // _BYTES_PER_TOKEN
-    if tokens > (limit := conversation_tokens(model)):
-        raise RouteError(
-            ErrorCode.CONTEXT_WINDOW_EXCEEDED,
-            f"the conversation would hold about {tokens:,} tokens, and the limit is {limit:,}: beyond it agy "
-            "silently replaces earlier text with a summary.\nShorten or compact the conversation.",
-        )
 
 
 def split(prompt: str) -> list[str]:

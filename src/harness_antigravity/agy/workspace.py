@@ -11,6 +11,10 @@ from harness_antigravity.agy.launch import Containment, Launch, SavedRules
 SETTINGS_FILE = "~/.gemini/antigravity-cli/settings.json"
 #: Where agy looks for a workspace's customisations.
 CUSTOM_FOLDERS = (".agents", ".agent", "_agents", "_agent")
+#: Folders that hold other people's code, or what a build made.
+DEPENDENCIES = ("node_modules", "venv", ".venv", "__pycache__", ".tox", ".next", ".turbo", ".cache")
+#: Options of `git ls-files`. They hide those folders only where git tracks nothing in them.
+IGNORE_RULES = ("--exclude-standard", *(f"--exclude={name}/" for name in DEPENDENCIES))
 
 
 def startup_code(folder: str | Path) -> list[Path]:
