@@ -77,15 +77,47 @@ export async function apply(ctx, config) {
     }
   }
 
+  // dsh puts a line of text in the place of each file before an adapter sees it, so the files are noted here.
+  const withFiles = new Map()
+  ctx.on('llm/stream', (request, next) => {
+    for (const { id, content } of request.messages) if (content.some(isPdf)) withFiles.set(id, content)
+    return next()
+  })
+
+  async function withContent(block, signal) {
+    try {
+      const store = ctx.get('attachments')
+      const [type, pieces] = block.type === 'image'
+        ? [block.attachment.mediaType, [(await store.readImage(block.attachment, signal)).data]]
+        : ['application/pdf', await Array.fromAsync(store.readFileStream(block.attachment, signal))]
+      return { ...block, url: `data:${type};base64,${Buffer.concat(pieces).toString('base64')}` }
+    } catch (error) {
+      if (!signal?.aborted) console.error(`harness: cannot read an attachment: ${error.message}`)
+      return block
+    }
+  }
+
+  async function* stream({ signal, toolHistory, ...request }, readsPdf) {
+    const messages = await Promise.all(request.messages.map(async message => {
+      const pdfs = (readsPdf && withFiles.get(message.id)?.filter(isPdf)) || []
+      const content = await Promise.all([...message.content, ...pdfs].map(block =>
+        isPdf(block) || (block.type === 'image' && !block.offloaded) ? withContent(block, signal) : block))
+      return { ...message, content }
+    }))
+    yield* call('stream', { ...request, messages }, signal)
+  }
+
   const resolveModel = async (provider, model, signal) => ({ ...(await ask('describe', { model }, signal)), provider })
-  const stream = ({ signal, toolHistory, ...request }) => call('stream', request, signal)
   const registration = ctx.llm.registerAdapter([route.id], {
     providerInfo: () => route,
     providerRetryPolicy() {},
     imageRequestPricing() {},
     listModels: async provider => (await ask('models', {})).map(model => ({ ...model, provider })),
     resolveModel,
-    prepareCall: async (...args) => ({ model: await resolveModel(...args), stream }),
+    async prepareCall(...args) {
+      const { readsPdf, ...model } = await resolveModel(...args)
+      return { model, stream: request => stream(request, readsPdf) }
+    },
   })
   // The child stops its calls and its own children when its input ends, as it also does if dsh is killed.
   ctx.effect(() => () => (relay?.child.stdin.end(), relay?.closed))
@@ -93,4 +125,6 @@ export async function apply(ctx, config) {
   await Promise.race([relay.ready, relay.closed])
 }
 
+// Any other file stays a path, which the model reads with dsh's tools.
+const isPdf = ({ type, attachment }) => type === 'file' && /\.pdf$/i.test(attachment.name) && attachment.bytes <= 20e6
 const finish = (kind, failure) => ({ type: 'finish', reason: { kind, failure } })

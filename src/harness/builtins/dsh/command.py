@@ -7,12 +7,11 @@ import logging
 import sys
 from typing import TYPE_CHECKING, TextIO
 
-from harness.errors import HarnessError, describe
+from harness import HarnessError, describe
 
 if TYPE_CHECKING:
-    from harness import Host, Invocation, PluginContext
+    from harness import Host, Invocation, PluginContext, Route
     from harness.builtins.dsh.profile import DshProfile
-    from harness.llm.route import Route
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,16 +39,16 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
 
 
 def _relay(invocation: Invocation) -> int:
+    from harness import Wire
     from harness.builtins.dsh.link import read_opening
     from harness.builtins.dsh.relay import Relay
-    from harness.stdio import Wire
 
     wire = Wire.claim(invocation.stdout)
-    row, config = read_opening(wire.incoming)
+    version, row, config = read_opening(wire.incoming)
 
     async def relay(context: PluginContext) -> int:
         logging.getLogger().setLevel(logging.WARNING)  # this log goes to dsh's own terminal
-        await Relay(context.host, row, wire).run()
+        await Relay(context.host, row, version, wire).run()
         return 0
 
     return invocation.run(relay, long_lived=True, overrides={row: config} if config else None)
@@ -72,6 +71,8 @@ async def _connect(host: Host, dsh: DshProfile, args: argparse.Namespace, stdout
     print(f"{state} {what} to dsh's profile {dsh.name}.", file=stdout, flush=True)
     if place := dsh.disabled_at(row):
         print(f"warning: {place}: `disabled: true` keeps the row off in dsh. Delete it.", file=sys.stderr)
+    if rule := await route.usage_rule():
+        print(f"warning: {rule}", file=sys.stderr)
     default = host.resolve(route.name)[1] or await _first_model(route)
     print(
         f"Choose a model in dsh's picker. To make one the default, add this to {shorten(dsh.patch)}:\n",

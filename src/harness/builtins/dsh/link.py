@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from harness.errors import HarnessError
-from harness.files import shipped, write_atomically
-from harness.llm.route import Route
+from harness import HarnessError, Route, write_atomically
+from harness.files import shipped
 from harness.profiles import folders
 from harness.profiles.profile import Selection
 
-#: Of the JSON file, and of the lines between that copy of the shim and the relay.
-VERSION = 1
+#: Of the JSON file, and of the lines between that copy of the shim and the relay. 2 adds attachments.
+VERSION = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +39,8 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class Link:
+    """The two files of one row."""
+
     folder: Path
     row: str
 
@@ -49,7 +50,7 @@ class Link:
         return f"./{self._file('mjs').name}"
 
     def write(self, route: Route, launch: Launch) -> bool:
-        """Whether anything had to change."""
+        """Write both files. Returns whether anything had to change."""
         facts = {
             "version": VERSION,
             "row": self.row,
@@ -83,8 +84,8 @@ class Link:
         return self.folder / f"harness-{quote(self.row, safe='')}.{kind}"
 
 
-def read_opening(descriptor: int) -> tuple[str, dict[str, Any]]:
-    """The row and its `config` in dsh, from the shim's first line."""
+def read_opening(descriptor: int) -> tuple[int, str, dict[str, Any]]:
+    """The shim's version, the row and its `config` in dsh, from the shim's first line."""
     message: Any = None
     # Unbuffered, so that the lines behind it stay in the pipe.
     with open(descriptor, "rb", buffering=0, closefd=False) as pipe, suppress(ValueError):
@@ -92,8 +93,8 @@ def read_opening(descriptor: int) -> tuple[str, dict[str, Any]]:
     match message:
         case {"version": int(version)} if version > VERSION:
             raise HarnessError("a newer harness made this connection. Run `harness connect dsh` again.")
-        case {"row": str(row), "config": dict(config)}:
-            return row, config
+        case {"version": int(version), "row": str(row), "config": dict(config)}:
+            return version, row, config
         case {"row": str(row)}:
             raise HarnessError(f"the `config` of row {row} in dsh must be a mapping of settings.")
     raise HarnessError("only dsh runs this command. Set it up with `harness connect dsh`.")

@@ -1,7 +1,6 @@
 """dsh's requests and model entries, in our vocabulary. No I/O.
 
-Our models declare text input and no tool updates, so dsh itself turns images and files into text and
-leaves out its `developer` messages.
+Our models declare no tool updates, so dsh leaves out its `developer` messages.
 """
 
 import json
@@ -9,21 +8,34 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.llm.errors import ErrorCode, RouteError
-from harness.llm.history import split_system
-from harness.llm.request import Block, Message, Request, Text, ToolCall, ToolSpec
-from harness.llm.route import Model
+from harness import (
+    Attachment,
+    Block,
+    ErrorCode,
+    Message,
+    Model,
+    Reasoning,
+    Request,
+    RouteError,
+    Text,
+    ToolCall,
+    ToolSpec,
+    split_system,
+)
+from harness.builtins.dsh.replies import NOTICE
 
 _FOLDER_SECTION = "working-directory:current"
 
 
-def read_request(params: Mapping[str, Any], route: str) -> Request:
+def read_request(params: Mapping[str, Any], model: str) -> Request:
+    """dsh's request, for the model that the host knows as `model`."""
+    purpose = params.get("purpose")
     opening = [Message("system", (Text(params["system"]),))] if params.get("system") else []
     system, messages = split_system([*opening, *map(_message, params["messages"])])
     return Request(
         messages,
         system,
-        model=f"{route}/{params['model']}",
+        model=model,
         effort=params.get("reasoningEffort") or "",
         tools=tuple(
             ToolSpec(tool["name"], tool.get("description", ""), tool["parameters"])
@@ -33,14 +45,24 @@ def read_request(params: Mapping[str, Any], route: str) -> Request:
         temperature=params.get("temperature"),
         max_tokens=params.get("maxTokens"),
         stop=tuple(params.get("stop") or ()),
+        nearest_effort=True,
+        one_off=purpose == "session-title",
+        caller=f"dsh:{purpose}" if purpose else "dsh",
     )
 
 
-def model_json(model: Model, asked: str) -> dict[str, Any]:
-    """dsh refuses an entry whose id is not the one that it asked about, letter for letter."""
+def model_json(model: Model, asked: str, *, attachments: bool) -> dict[str, Any]:
+    """A model's entry, under the very id that dsh `asked` about: it refuses any other.
+
+    `attachments` says whether the shim can read them. Where no image is declared, dsh puts text in its place.
+    """
     entry: dict[str, Any] = {"id": asked, "name": model.label or asked, "inputModalities": ["text"]}
+    if attachments and (not model.inputs or "image" in model.inputs):
+        entry["inputModalities"].append("image")
+    if attachments and "file" in model.inputs:
+        entry["readsPdf"] = True  # for the shim
     # dsh must compact before the route refuses: its summary request holds the same history.
-    if window := model.compact_within or model.context_window:
+    if window := model.window:
         entry["context"] = {"contextWindow": window}
     if model.efforts:
         entry["reasoning"] = {"efforts": [{"id": effort, "name": effort.title()} for effort in model.efforts]}
@@ -50,21 +72,37 @@ def model_json(model: Model, asked: str) -> dict[str, Any]:
 
 
 def _message(message: Mapping[str, Any]) -> Message:
-    blocks = tuple(_blocks(message["content"]))
+    blocks = tuple(_blocks(message["content"], _reasoning_data(message)))
     return Message(message["role"], blocks, message.get("toolCallId", ""), bool(message.get("isError")))
 
 
-def _blocks(content: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
+def _reasoning_data(message: Mapping[str, Any]) -> Iterator[str]:
+    """The data of each of the message's reasoning blocks, as `ReplyWriter` left it."""
+    match message:
+        case {"source": {"replayState": {"response": {"format": 1, "reasoning": list(data)}}}}:
+            yield from data
+
+
+def _blocks(content: Sequence[Mapping[str, Any]], data: Iterator[str]) -> Iterator[Block]:
     for block in content:
-        if block["type"] == "text":
-            yield Text(block["text"])
-        elif block["type"] == "tool-call":
-            yield ToolCall(block["id"], block["name"], block["arguments"])
-        elif block["type"] != "reasoning":  # another provider's, from before the user changed model
-            message = (
-                f"dsh sent a `{block['type']}` block, which harness cannot read. It is made for dsh 0.2."
-            )
-            raise RouteError(ErrorCode.INVALID_REQUEST, message)
+        match block:
+            case {"type": "text", "text": text}:
+                yield Text(text)
+            case {"type": "tool-call"}:
+                yield ToolCall(block["id"], block["name"], block["arguments"])
+            case {"type": "reasoning", "text": text}:
+                if not text.startswith(NOTICE):
+                    yield Reasoning(text, next(data, ""))
+            case {"type": "image", "offloaded": True}:
+                yield Text("[An image was here. It was left out to make room; read it again if you need it.]")
+            case {"type": "image" | "file" as kind, "attachment": stored}:
+                # The shim adds the `url`, unless dsh's copy is lost.
+                yield Attachment(kind, stored.get("name") or "", block.get("url", ""))
+            case _:
+                message = (
+                    f"dsh sent a `{block['type']}` block, which harness cannot read. It is made for dsh 0.2."
+                )
+                raise RouteError(ErrorCode.INVALID_REQUEST, message)
 
 
 def _workspace(messages: Sequence[Mapping[str, Any]]) -> Path | None:
