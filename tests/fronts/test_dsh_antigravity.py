@@ -1,9 +1,12 @@
 """The real dsh, through the shim, on the Antigravity route and a simulated agy."""
 
+import hashlib
+from pathlib import Path
+
 import pytest
 
 from support.agy import inline
-from support.dsh import COMMAND, NO_TITLE, Dsh, reading_task
+from support.dsh import COMMAND, NO_TITLE, Dsh, png, reading_task
 from support.user import eventually
 
 pytestmark = pytest.mark.skipif(not COMMAND.exists(), reason="needs dsh: the dependency group `oracle`")
@@ -22,9 +25,27 @@ def test_the_printed_patch_makes_us_dshs_default_and_nothing_outlives_dsh(user, 
     user.write(dsh.patch, dsh.patch.read_text() + printed[printed.index("- id: agent-default-model") :])
     done = dsh.run("Reply with exactly: pong")
     assert done.stdout.strip() == "pong"
-    [notice] = done.stderr.splitlines()
-    assert notice.startswith("harness: warning: Google")
     assert not dsh.alive()
+
+
+def test_googles_rule_is_shown_on_connecting_and_after_the_first_step_but_never_to_the_model(user, dsh):
+    assert "not permit" in dsh.connect().stderr
+    done = dsh.run(reading_task(user, steps=2, lines=1), model=MODEL, patches=[NO_TITLE])
+    assert done.stdout.strip() == "Done."
+    assert done.stderr.count("dsh: reasoning:\nNotice from harness: On a personal plan") == 1
+    assert len({message["conversation"] for message in user.agy.messages}) == 1
+    assert "personal plan" not in str(user.agy.messages)
+
+
+def test_an_image_that_dshs_tool_reads_reaches_the_model_and_its_copy_goes(user, dsh):
+    (user.cwd / "图.png").write_bytes(png())
+    user.agy.when("attachment path", "A red dot.")
+    user.agy.when("Look at it", {"call": "read_image", "args": {"file_path": "图.png"}})
+    dsh.connect()
+    assert dsh.run("Look at it.", model=MODEL, patches=[NO_TITLE]).stdout.strip() == "A red dot."
+    [seen] = user.agy.events("saw")
+    assert seen["sha256"] == hashlib.sha256(png()).hexdigest()
+    assert not Path(seen["path"]).exists()
 
 
 def test_dsh_runs_its_own_read_tool_within_one_agy_conversation(user, dsh):

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 import sys
 
 import psutil
@@ -9,34 +10,11 @@ import pytest
 
 from support.dsh import COMMAND, NO_TITLE, Dsh
 from support.scripted_route import script
-from support.user import eventually
+from support.user import REPOSITORY, eventually
 
 pytestmark = pytest.mark.skipif(not COMMAND.exists(), reason="needs dsh: the dependency group `oracle`")
 
 MODEL = "scripted/small"
-#: A dsh plugin that uses the `llm` service as dsh's picker and agent do, and prints what it got.
-PROBE = """
-export const inject = ['llm']
-export function apply(ctx) {
-  const say = async (text, signal, each = () => {}) => {
-    const chunks = []
-    const content = Array.isArray(text) ? text : [{ type: 'text', text }]
-    const messages = [{ id: '1', role: 'user', content, source: { kind: 'user' } }]
-    const provider = ctx.llm.listProviders()[0].id
-    for await (const chunk of ctx.llm.stream({ provider, model: 'small', messages, signal })) {
-      chunks.push(chunk)
-      each(chunk)
-    }
-    return { text: chunks.map(chunk => chunk.text ?? '').join(''), ...chunks.at(-1).reason }
-  }
-  const until = async test => { while (!test()) await new Promise(resolve => setTimeout(resolve, 20)) }
-  const fs = process.getBuiltinModule('fs')
-  until(() => ctx.llm.listProviders().length)
-    .then(async () => { BODY })
-    .then(result => console.log(JSON.stringify(result)), error => console.error(error))
-    .then(() => process.exit(0))
-}
-"""
 
 
 @pytest.fixture
@@ -48,13 +26,7 @@ def dsh(user, scripted):
 
 
 def probe(dsh, body, *patches):
-    plugin = dsh.user.write(dsh.user.root / "probe.mjs", PROBE.replace("BODY", body))
-    no_task = [{"id": row, "disabled": True} for row in ("headless-startup", "headless-runner")]
-    done = dsh.run(
-        model=MODEL, patches=[*no_task, *patches, {"insert": [{"id": "probe", "name": str(plugin)}]}]
-    )
-    assert done.stdout, done.stderr
-    return json.loads(done.stdout)
+    return dsh.probe(body, MODEL, patches)
 
 
 def literal(*steps):
@@ -69,6 +41,9 @@ def test_a_task_is_answered_and_the_route_gets_dshs_prompt_tools_and_folder(dsh,
     assert "read" in [tool["name"] for tool in step["tools"]]
     assert step["workspace"] == str(dsh.user.cwd)
     assert step["system"]
+    assert (step["caller"], step["nearest_effort"], step["one_off"]) == ("dsh", True, False)
+    [title] = (request for request in scripted.requests if not request["tools"])
+    assert (title["caller"], title["one_off"]) == ("dsh:session-title", True)
     assert {message["role"] for message in step["messages"]} == {"user"}
 
 
@@ -132,19 +107,40 @@ def test_calls_overlap_and_an_abort_stops_only_its_own(dsh, scripted, tmp_path):
     assert len({request["pid"] for request in scripted.requests}) == 1
 
 
-def test_an_image_becomes_text_and_an_unknown_block_is_never_dropped_in_silence(dsh, scripted):
-    image, unknown = probe(
+def test_neither_a_lost_image_nor_an_unknown_block_is_dropped_in_silence(dsh, scripted):
+    unknown = probe(
         dsh,
         """
-        const attachment = { attachmentId: `sha256:${'0'.repeat(64)}`, width: 1, height: 1, bytes: 1 }
-        const thought = { type: 'reasoning', text: 'private' }
-        return [await say([thought, { type: 'image', attachment }]), await say([{ type: 'hologram' }])]
+        const attachment = { attachmentId: `sha256:${'0'.repeat(64)}`, name: 'a.png', width: 1, height: 1, bytes: 1 }
+        await say([{ type: 'image', attachment }, { type: 'image', attachment, offloaded: true }])
+        return say([{ type: 'hologram' }])
         """,
     )
-    assert image["kind"] == "stop"
-    [block] = scripted.requests[0]["messages"][0]["content"]
-    assert "image" in block["text"]
+    lost, offloaded = scripted.requests[0]["messages"][0]["content"]
+    assert lost == {"kind": "image", "name": "a.png", "url": ""}
+    assert "left out" in offloaded["text"]
     assert "hologram" in unknown["failure"]["message"]
+
+
+def test_the_files_that_the_release_wrote_work_unchanged(dsh, scripted):
+    shim = subprocess.run(["git", "show", "0976831:bundle/dsh/shim.mjs"], cwd=REPOSITORY, capture_output=True)
+    if shim.returncode:
+        pytest.skip("needs the released commit of the repository")
+    dsh.patch.with_name("harness-llm-scripted.mjs").write_bytes(shim.stdout)
+    link = {
+        "version": 1,
+        "row": "llm-scripted",
+        "provider": "scripted",
+        "label": "Scripted",
+        "command": [sys.executable, "-P", "-m", "harness"],
+        "args": ["--profile=default", "connect", "dsh-relay"],
+        "env": {"HARNESS_HOME": str(dsh.user.config)},
+    }
+    dsh.patch.with_name("harness-llm-scripted.json").write_text(json.dumps(link))
+    done = dsh.run(script(["think", "hm", "signed"], "as before"), model=MODEL)
+    assert (done.stdout, "hm" in done.stderr) == ("as before\n", True)
+    # That shim cannot read an image, so dsh must go on putting text in its place.
+    assert probe(dsh, "return ctx.llm.resolveModelInfo('scripted', 'small')")["inputModalities"] == ["text"]
 
 
 def test_an_edit_of_the_row_in_dsh_replaces_the_child(dsh, scripted):

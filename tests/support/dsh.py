@@ -1,8 +1,10 @@
 """The real DeepSeek Harness, in a home of its own and cut off from every network."""
 
 import json
+import struct
 import subprocess
 import time
+import zlib
 from contextlib import suppress
 
 import psutil
@@ -24,6 +26,44 @@ _NETWORK_ROWS = [
     "web-fetch-http",
     "tool-web",
 ]
+#: A dsh plugin that uses the `llm` service as dsh's picker and agent do, and prints what it got.
+_PROBE = """
+export const inject = ['llm', 'attachments']
+export function apply(ctx) {
+  const say = async (text, signal, each = () => {}) => {
+    const chunks = []
+    const content = Array.isArray(text) ? text : [{ type: 'text', text }]
+    const messages = [{ id: '1', role: 'user', content, source: { kind: 'user' } }]
+    const provider = ctx.llm.listProviders()[0].id
+    for await (const chunk of ctx.llm.stream({ provider, model: MODEL, messages, signal })) {
+      chunks.push(chunk)
+      each(chunk)
+    }
+    return { text: chunks.map(chunk => chunk.text ?? '').join(''), ...chunks.at(-1).reason }
+  }
+  const until = async test => { while (!test()) await new Promise(resolve => setTimeout(resolve, 20)) }
+  const fs = process.getBuiltinModule('fs')
+  until(() => ctx.llm.listProviders().length)
+    .then(async () => { BODY })
+    .then(result => console.log(JSON.stringify(result)), error => console.error(error))
+    .then(() => process.exit(0))
+}
+"""
+
+
+def png():
+    """A picture of one pixel, which dsh has no reason to encode again."""
+
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 2, 0, 0, 0))
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + header
+        + chunk(b"IDAT", zlib.compress(bytes([0, 255, 0, 0])))
+        + chunk(b"IEND", b"")
+    )
 
 
 def reading_task(user, steps, lines):
@@ -74,6 +114,17 @@ class Dsh:
             process.kill()
         assert process.returncode == status, f"exit {process.returncode}\n{out}\n{err}"
         return subprocess.CompletedProcess(args, status, out, err)
+
+    def probe(self, body, model, patches=()):
+        """What a JavaScript function with this body returns, when it runs inside dsh in place of a task."""
+        code = _PROBE.replace("MODEL", json.dumps(model.partition("/")[2])).replace("BODY", body)
+        plugin = self.user.write(self.user.root / "probe.mjs", code)
+        no_task = [{"id": row, "disabled": True} for row in ("headless-startup", "headless-runner")]
+        done = self.run(
+            model=model, patches=[*no_task, *patches, {"insert": [{"id": "probe", "name": str(plugin)}]}]
+        )
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
 
     def alive(self):
         """Every process that was started for this user: each has inherited the user's own HOME."""
