@@ -126,5 +126,6 @@ export async function apply(ctx, config) {
 }
 
 // Any other file stays a path, which the model reads with dsh's tools.
-const isPdf = ({ type, attachment }) => type === 'file' && /\.pdf$/i.test(attachment.name) && attachment.bytes <= 20e6
+const isPdf = ({ type, attachment }) =>
+  type === 'file' && /\.pdf$/i.test(attachment.name) && attachment.bytes > 0 && attachment.bytes <= 20e6
 const finish = (kind, failure) => ({ type: 'finish', reason: { kind, failure } })

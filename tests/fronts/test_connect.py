@@ -146,5 +146,5 @@ def test_a_profile_that_dsh_would_not_boot_is_refused(user, dsh, name):
 
 
 def test_a_link_from_a_newer_release_is_refused_clearly(user, scripted):
-    opening = json.dumps({"version": 2, "row": "llm-scripted", "config": {}}) + "\n"
+    opening = json.dumps({"version": 99, "row": "llm-scripted", "config": {}}) + "\n"
     assert "newer" in user.run("connect", "dsh-relay", stdin=opening, status=1).stderr

@@ -43,7 +43,7 @@ def test_an_image_that_dshs_tool_reads_reaches_the_model_and_its_copy_goes(user,
     user.agy.when("Look at it", {"call": "read_image", "args": {"file_path": "图.png"}})
     dsh.connect()
     assert dsh.run("Look at it.", model=MODEL, patches=[NO_TITLE]).stdout.strip() == "A red dot."
-    [seen] = user.agy.events("saw")
+    [seen] = user.agy.events("seen")
     assert seen["sha256"] == hashlib.sha256(png()).hexdigest()
     assert not Path(seen["path"]).exists()
 
@@ -67,7 +67,9 @@ def test_one_of_our_mcp_tools_is_called_with_the_routes_key_and_no_other(user, d
     dsh.connect("--tools")
     assert "made-up" not in dsh.patch.read_text()
     assert dsh.run("Delegate this.", model=MODEL, patches=[NO_TITLE]).stdout.strip() == "The tool answered."
-    [pid] = (message["pid"] for message in user.agy.messages if message["text"].startswith("A subtask"))
+    [pid] = (
+        message["pid"] for message in user.agy.messages if message["text"].rstrip().endswith("A subtask.")
+    )
     env = next(start["env"] for start in user.agy.starts if start["pid"] == pid)
     assert (env.get("GEMINI_API_KEY"), env.get("GEMINI_OTHER_KEY")) == ("made-up", None)
     assert not dsh.survivors()
@@ -75,11 +77,12 @@ def test_one_of_our_mcp_tools_is_called_with_the_routes_key_and_no_other(user, d
 
 def test_a_quota_error_is_not_retried_but_an_outage_is(user, dsh):
     dsh.connect()
-    failed = dsh.run(inline({"fail": "quota"}), model=MODEL, patches=[NO_TITLE], status=1)
-    assert "Individual quota reached" in failed.stderr
-    assert len(user.agy.messages) == 1
     user.agy.when("Try", {"fail": "outage"}, times=1)
     assert dsh.run("Try this.", model=MODEL, patches=[NO_TITLE]).stdout.strip() == "OK"
+    before = len(user.agy.messages)
+    failed = dsh.run(inline({"fail": "quota"}), model=MODEL, patches=[NO_TITLE], status=1)
+    assert "Individual quota reached" in failed.stderr
+    assert len(user.agy.messages) == before + 1
 
 
 def test_a_session_past_agys_limit_is_compacted_in_time(user, dsh):

@@ -65,10 +65,10 @@ def test_a_users_image_and_pdf_arrive_byte_for_byte_and_the_picker_knows_windows
     found = dsh.probe(
         f"""
         const info = await ctx.llm.resolveModelInfo('openai', 'tiny')
-        const bytes = text => Buffer.from(text, 'hex')
-        const image = await ctx.attachments.saveImage({{ data: bytes('{png().hex()}'), mediaType: 'image/png' }})
+        const [png, pdf] = ['{png().hex()}', '{pdf.hex()}'].map(text => Buffer.from(text, 'hex'))
+        const image = await ctx.attachments.saveImage({{ data: png, mediaType: 'image/png' }})
         const file = async name =>
-          ({{ type: 'file', attachment: await ctx.attachments.saveFile({{ data: bytes('{pdf.hex()}'), name }}) }})
+          ({{ type: 'file', attachment: await ctx.attachments.saveFile({{ data: pdf, name }}) }})
         await say([{{ type: 'image', attachment: image }}, await file('报告.PDF'), await file('notes.bin')])
         return {{ info, listed: (await ctx.llm.listModels('openai')).map(model => model.id) }}
         """,

@@ -111,7 +111,7 @@ def test_neither_a_lost_image_nor_an_unknown_block_is_dropped_in_silence(dsh, sc
     unknown = probe(
         dsh,
         """
-        const attachment = { attachmentId: `sha256:${'0'.repeat(64)}`, name: 'a.png', width: 1, height: 1, bytes: 1 }
+        const attachment = { attachmentId: `sha256:${'0'.repeat(64)}`, name: 'a.png', width: 1, height: 1 }
         await say([{ type: 'image', attachment }, { type: 'image', attachment, offloaded: true }])
         return say([{ type: 'hologram' }])
         """,

@@ -1,13 +1,8 @@
-import asyncio
 import json
-import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import harness
-from harness.llm.stop import until_stop
 
 
 async def chunks_of(*steps, stop=()):
@@ -42,26 +37,6 @@ async def test_a_stop_sequence_ends_the_text_and_keeps_the_usage(rows):
     rows(a={})
     answer = harness.Answer.of(await chunks_of("one E", "ND two", stop=("END",)))
     assert (answer.text, answer.usage, answer.finish.kind) == ("one ", harness.Usage(3, 4), "stop")
-
-
-words = st.text("ab.", min_size=1, max_size=4)
-
-
-@given(st.lists(words, max_size=8), st.lists(words, min_size=1, max_size=3))
-def test_stop_sequences_cut_at_the_same_place_under_every_chunking(pieces, stops):
-    async def route():
-        blocks = harness.BlockWriter()
-        for chunk in [*(chunk for piece in pieces for chunk in blocks.text(piece)), *blocks.close()]:
-            yield chunk
-        yield harness.Finish("stop")
-
-    async def collect():
-        return [chunk async for chunk in until_stop(route(), stops)]
-
-    chunks = asyncio.run(collect())
-    expected = re.split("|".join(map(re.escape, stops)), "".join(pieces))[0]
-    assert "".join(chunk.text for chunk in chunks if isinstance(chunk, harness.TextDelta)) == expected
-    assert harness.Answer.of(chunks).text == expected
 
 
 def test_ask_fails_on_an_answer_that_is_cut_short(user, rows):

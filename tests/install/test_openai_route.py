@@ -379,6 +379,7 @@ async def test_a_model_that_cannot_see_refuses_a_users_image_and_is_told_of_a_to
         "INVALID_REQUEST",
         "the image cannot be sent: tiny reads no images.",
     )
+    assert route.describe("tiny").inputs == ("text",)
     server.call(("a", {}))
     answer = await checked_answer(route, with_result(await checked_answer(route, HELLO), PICTURE))
     assert "cannot be shown to you" in answer.text

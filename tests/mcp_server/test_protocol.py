@@ -11,7 +11,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 from mcp_types import PromptReference
 
-from harness.host.arguments import checked_arguments
+from harness import checked_arguments
 from support.agy import inline
 from support.mcp_client import PROTOCOLS, Server, text_of, write
 from support.user import eventually, shared_data

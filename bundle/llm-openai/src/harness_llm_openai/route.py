@@ -15,7 +15,7 @@ from harness_llm_openai.catalog import read_models
 from harness_llm_openai.connection import Connection
 from harness_llm_openai.events import EventReader
 from harness_llm_openai.failures import Refusal
-from harness_llm_openai.quirks import Quirks
+from harness_llm_openai.quirks import Quirk, Quirks
 from harness_llm_openai.reading import AnswerReader
 from harness_llm_openai.writing import request_body
 
@@ -66,7 +66,10 @@ class OpenAIRoute(Route):
         name = model or self._config["model"] or next(iter(self._catalog), "")
         known = self._catalog.get(name) or Model(name, name)
         window = self._config["contextWindow"] or known.context_window
-        return replace(known, context_window=window, inputs=tuple(self._config["inputs"]) or known.inputs)
+        inputs = tuple(self._config["inputs"]) or known.inputs
+        if not inputs and name in self._quirks and Quirk.NO_IMAGES in self._quirks[name].found:
+            inputs = ("text",)  # A client that asks, as dsh does, then keeps images out by itself.
+        return replace(known, context_window=window, inputs=inputs)
 
     def account(self) -> str:
         return _digest(f"{self._config['baseURL']} {self._connection.key}")[:16]

@@ -7,8 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from harness import Tool, ToolResult, describe
-from harness.host.arguments import checked_arguments
+from harness import Tool, ToolResult, checked_arguments, describe
 
 log = logging.getLogger(__name__)
 
