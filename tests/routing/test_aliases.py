@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 import harness
+from support.user import REPOSITORY
 
 pytestmark = pytest.mark.anyio
 
@@ -120,3 +122,19 @@ def test_check_finds_loops_and_unknown_routes_without_a_call(user, puppets):
     assert ("alias good" in report, puppets.asked) == (False, [])
     puppets.mount("one", "two", aliases=SMART)
     user.run("config", "check")
+
+
+async def test_an_effort_does_not_keep_agy_from_a_member_that_takes_none(user, call):
+    user.configure("aliases", models={"smart": ["gemini-3.1-pro", "claude-sonnet-4-6"]})
+    user.agy.when("", {"fail": "quota"}, times=1)
+    answer = await call("smart", effort="high")
+    assert (answer.text, answer.finish.model) == ("OK\n", "claude-sonnet-4-6")
+
+
+def test_the_examples_in_the_manual_work(user):
+    page = (REPOSITORY / "docs/routing.md").read_text("utf-8")
+    user.write("cordis.patch.yml", re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    answer = json.loads(user.run("ask", "--format", "json", "-m", "claude-haiku-4-5", "hi").stdout)
+    assert answer["model"] == "gemini-3.8-flash-low"
+    for command in re.findall(r"^harness ([^#\n]*)", page, re.MULTILINE):
+        user.run(*command.split())

@@ -164,7 +164,7 @@ class _ModelNames:
     def _stopped_routes(self) -> dict[str, str]:
         """Why each route that is off or broken does not run. Its name is its row's `provider`."""
         profile, stopped = self._host.profile, {}
-        for row in getattr(profile, "disabled_rows", ()):
+        for row in profile.disabled_rows:
             fix = f"Its row is off. Turn it on with `harness config set {row.id}.disabled false`."
             stopped[row.config.get("provider")] = fix
         if self._host.failures:

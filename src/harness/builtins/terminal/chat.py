@@ -18,6 +18,7 @@ from harness import (
     Invocation,
     Message,
     PluginContext,
+    RouteError,
     Usage,
     format_table,
     nearest_effort,
@@ -67,7 +68,11 @@ class _Chat:
         self._last = self._total = Usage()
 
     async def run(self) -> int:
-        self._prepare()
+        try:
+            self._prepare()
+        except RouteError:  # A name such as `org/model` means something only once its catalog is known.
+            await self._host.query_routes(lambda route: route.models())
+            self._prepare()
         if count := len(self._session.request.messages):
             tell(f"Going on from conversation {self._session.conversation.id}, which has {count} messages.")
         failed = False

@@ -32,15 +32,15 @@ async def listed_name(host: Host, name: str) -> str:
         if not model or _is_alias(host, name) or _lists(route, route.known_models(), model):
             return name
     catalogs, failures = await host.query_routes(lambda route: route.models(refresh=True))
-    if name.partition("/")[0] not in host.routes:
-        owners = [owner for owner, models in catalogs.items() if _lists(host.routes[owner], models, name)]
-        if len(owners) == 1:
-            return f"{owners[0]}/{name}"
     route, model = host.resolve(name)
-    if route.name in failures:
-        tell(f"warning: {route.name} cannot list its models, so {model} may be none of them.")
-    elif not _lists(route, catalogs[route.name], model):
+    owners = [owner for owner, models in catalogs.items() if _lists(host.routes[owner], models, model)]
+    if route.name in owners:
+        return name
+    if model == name and len(owners) == 1:
+        return f"{owners[0]}/{name}"
+    if route.name not in failures:
         raise HarnessError(f"{route.name} lists no model {model}. /model lists the models.")
+    tell(f"warning: {route.name} cannot list its models, so {model} may be none of them.")
     return name
 
 
