@@ -106,9 +106,10 @@ def test_a_missing_agy_falls_back_and_the_answer_names_who_gave_it(user, puppets
 def test_models_lists_an_alias_with_the_smallest_window(user, puppets):
     puppets.mount("one", "two", aliases={"models": {**SMART["models"], "claude-*": "smart"}})
     puppets.set("one", models={"small": {"context_window": 900_000}})
-    puppets.set("two", models={"small": {"context_window": 32_000}}, known=False)
-    *_, alias = json.loads(user.run("models", "--json").stdout)
+    puppets.set("two", models={"small": {"context_window": 10**6, "compact_within": 32_000}}, known=False)
+    _, member, alias = json.loads(user.run("models", "--json").stdout)
     assert (alias["id"], alias["contextWindow"]) == ("smart", 32_000)
+    assert member["contextWindow"] == 32_000
     assert alias["members"] == ["one/small", "two/small"]
 
 

@@ -56,7 +56,7 @@ def _alias_entry(host: Host, alias: str, listed: list[_Entry]) -> _Entry:
 
 def _as_row(entry: _Entry) -> tuple[str, ...]:
     route, model, _ = entry
-    window = f"{model.context_window:,}" if model.context_window else ""
+    window = f"{model.window:,}" if model.window else ""
     return f"{route}/{model.id}" if route else model.id, model.label, window, " ".join(model.efforts)
 
 
@@ -66,7 +66,7 @@ def _as_json(entry: _Entry) -> dict[str, object]:
         "route": route,
         "id": model.id,
         "label": model.label,
-        "contextWindow": model.context_window,
+        "contextWindow": model.window,
         "efforts": model.efforts,
         **({"members": members} if members else {}),
     }
