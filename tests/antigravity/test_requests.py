@@ -4,7 +4,7 @@ import pytest
 
 from harness import ErrorCode, Request
 from support.agy import inline
-from support.antigravity import asking, error_of, flags, hosting, route_of, until
+from support.antigravity import READ, asking, error_of, flags, hosting, route_of, until
 
 pytestmark = pytest.mark.anyio
 
@@ -120,3 +120,17 @@ async def test_with_no_model_set_an_agents_processes_are_for_the_first_listed_on
     started = [flags(start) for start in user.agy.sessions]
     assert [each["model"] for each in started] == [["gemini-3.8-flash-high"]] * 3
     assert sum("add-dir" in each for each in started) == 1
+
+
+async def test_prose_that_stays_past_the_output_limit_is_an_answer_cut_short(user):
+    limit = {"fail": "Your previous response was cut off because it exceeded the output token limit"}
+    async with hosting() as host:
+        answer = await host.ask(inline("A long story", limit))
+        error = await error_of(
+            host, asking(inline("Writing.", {"call": "read", "json": "{"}, limit), tools=(READ,))
+        )
+    assert (answer.text, answer.finish.kind, error.code) == (
+        "A long story",
+        "max-tokens",
+        ErrorCode.INVALID_REQUEST,
+    )

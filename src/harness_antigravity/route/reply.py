@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from harness import (
     BlockWriter,
@@ -21,7 +22,7 @@ from harness import (
     Usage,
 )
 from harness_antigravity.agy.call import Call, Outcome
-from harness_antigravity.agy.diagnosis import MALFORMED_CALL
+from harness_antigravity.agy.diagnosis import MALFORMED_CALL, OUTPUT_LIMIT
 from harness_antigravity.agy.engine import Agy
 from harness_antigravity.agy.launch import Launch
 from harness_antigravity.route.attachments import Attachments
@@ -34,6 +35,7 @@ from harness_antigravity.route.prompts import Prompt, Prompts
 from harness_antigravity.route.tool_calls import BadReply, checked_calls, checked_json
 from harness_antigravity.route.turn import Turn
 
+_RETRY_FIX = "Try again, or use another model."
 _REFUSAL_FIX = (
     "Set `textOnly: true` to get answers without agy's tools, or `skipPermissions: true` to approve them "
     "all. They then act on your machine, outside any sandbox of ours."
@@ -69,7 +71,7 @@ class Reply:
         #: The turn in progress, until it is the keeper's.
         self._turn: Turn | None = None
         self._model = ""
-        self._has_calls = False
+        self._kind: Literal["stop", "tool-calls", "max-tokens"] = "stop"
         #: Whether the client has been shown an attempt that agy then gave up for another.
         self._shows_void_text = False
         self._notes: list[Note] = []
@@ -91,7 +93,7 @@ class Reply:
                 async with aclosing(self._answer(prompt)) as chunks:
                     async for chunk in chunks:
                         yield chunk
-            finish = Finish("tool-calls" if self._has_calls else "stop", model=self._model)
+            finish = Finish(self._kind, model=self._model)
         except RouteError as error:
             # With its traceback, the error would hold this frame and the request.
             finish = Finish.failed(error.with_traceback(None), self._model)
@@ -135,10 +137,8 @@ class Reply:
                 break
             except BadReply as problem:
                 if fault:
-                    message = f"the model's reply was unusable twice: {problem}"
-                    raise RouteError(
-                        ErrorCode.UNKNOWN, f"{message}\nTry again, or use another model."
-                    ) from None
+                    message = f"the model's reply was unusable twice: {problem}\n{_RETRY_FIX}"
+                    raise RouteError(ErrorCode.UNKNOWN, message) from None
                 fault = problem.with_traceback(None)
             prompt = await self._repair(fault, prompt, turn)
         for chunk in ending:
@@ -194,6 +194,12 @@ class Reply:
         """Check a turn, save its thread, and return what had to wait for that. Raises `BadReply`."""
         request = self._request
         if turn.outcome and turn.outcome.error:
+            is_prose = "".join(self._said).strip() and not (
+                turn.calls or turn.is_botched or self._shows_void_text
+            )
+            if is_prose and OUTPUT_LIMIT.search(turn.outcome.error.message):
+                self._kind = "max-tokens"
+                return []
             self._judge_failure(turn.outcome, turn.outcome.error, has_calls=bool(turn.calls))
         if turn.is_botched:
             raise BadReply("a call was not in this conversation's call tags. Put an example in a code fence.")
@@ -201,7 +207,7 @@ class Reply:
         chunks = [] if calls else self._say(self._final_text(turn))
         for call in calls:
             chunks += self._writer.tool_call(call)
-        self._has_calls = bool(calls)
+        self._kind = "tool-calls" if calls else "stop"
         if not request.one_off:
             self._keep(turn, prompt, calls)
         return chunks
