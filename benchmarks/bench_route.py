@@ -8,6 +8,7 @@ import json
 import statistics
 import subprocess
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -25,7 +26,6 @@ CALL = {"call": "read", "args": {"path": "notes.txt"}}
 def run(scratch):
     for number, measure in enumerate((first_token, overhead, tool_loop, throughput)):
         user = User(scratch / str(number))
-        user.write("state/antigravity-terms-mentioned", "")
         with pytest.MonkeyPatch.context() as monkeypatch:
             user.take_over(monkeypatch)
             yield from asyncio.run(measure(user))
@@ -100,8 +100,8 @@ async def overhead(user):
         ),
     ]
     figures = []
-    async with hosting() as host:
-        for name, opening, text in cases:
+    for name, opening, text in cases:
+        async with hosting() as host:
             ours, bare_turns = [], []
             for _ in range(5):
                 bare, request = BareAgy(user), opening
@@ -123,10 +123,10 @@ async def tool_loop(user):
 
     async def kilobytes(replaying):
         before, request = len(user.agy.messages), asking("Read the notes.", tools=TOOLS)
-        async with hosting() as kept:
-            for _ in range(20):
-                async with hosting() as new:
-                    answer = await (new if replaying else kept).ask(request)
+        async with hosting() as host:
+            for step in range(20):
+                # With another system prompt each time, no step continues the one before.
+                answer = await host.ask(replace(request, system=f"Step {step}." if replaying else ""))
                 request = going_on(request, answer, "a line of the file\n" * 25)
         return sum(len(message["text"].encode()) for message in user.agy.messages[before:]) / 1000
 
@@ -149,8 +149,10 @@ async def throughput(user):
             answer = await host.ask(request := asking("Hello.", tools=TOOLS))
             request = going_on(request, answer, inline({"stdout": line, "repeat": count}, "end"))
             began = time.perf_counter()
-            deltas = sum([isinstance(chunk, TextDelta) async for chunk in host.stream(request)])
-            assert deltas > count
-            rate = deltas / since(began) * 1000
+            text = "".join(
+                [chunk.text async for chunk in host.stream(request) if isinstance(chunk, TextDelta)]
+            )
+            rate = count / since(began) * 1000
+            assert text.count("字") == count
             figures.append(Figure(f"One stream of {count:,} deltas", rate, "deltas/s", at_least=10_000))
     return figures

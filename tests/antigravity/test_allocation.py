@@ -143,6 +143,11 @@ def test_a_conversation_that_awaits_tools_outranks_every_finished_one(conversati
     assert not (kept_finished and any(slot.awaits_tools for slot in plan.retire))
 
 
+def test_tool_calls_that_were_never_answered_do_not_keep_out_a_conversation_in_use():
+    abandoned, chat = [idle(name, 0, awaits_tools=True) for name in "xy"], idle("chat", 100)
+    assert decide([*abandoned, chat], [], [], Limits(8, 2, 300), 101).retire == abandoned[:1]
+
+
 def test_side_calls_give_way_to_the_conversation_before_them_and_to_its_spares():
     main, side_calls = idle("main", 0), [idle(name, 1, tokens=900) for name in ("title", "tags")]
     plan = decide([main, *side_calls], [], [Demand("a", 4), Demand("b", 1)], Limits(8, 6, 30), 2)

@@ -158,7 +158,7 @@ def test_a_server_that_is_killed_or_suspended_holds_none_of_the_budget(user, fat
     user.configure(maxIdleProcesses=1)
     with Server(user) as first, Server(user) as second:
         for server in (first, second):
-            server.call("batch-antigravity", tasks=[{"task": "x"}])
+            server.call("ask-antigravity", prompt="A question outside any session leaves only a spare.")
             eventually(lambda server=server: user.agy.alive() == spares_of(server) != [])
         second.process.send_signal(fate)
         try:

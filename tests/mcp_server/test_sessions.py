@@ -108,7 +108,8 @@ def test_limits_and_the_default_folder_come_from_the_environment(user, project):
     with Server(user, env=env | {"AGY_SESSION_TTL_MS": "300", "AGY_MAX_SESSIONS": "9"}) as server:
         server.call(ASK, prompt="M1", sessionId="brief")
         eventually(lambda: names(server) == ["c", "a"])
-        assert server.text(ASK, prompt=f"M2 {RECALL}", sessionId="brief") == "M2"
+        answer, *notes = server.text(ASK, prompt=f"M2 {RECALL}", sessionId="brief").splitlines()
+        assert (answer, "expired" in " ".join(notes)) == ("M2", True)
 
 
 def test_without_a_folder_in_the_environment_a_mentioned_path_names_the_project(user, project):

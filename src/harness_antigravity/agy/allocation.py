@@ -8,6 +8,8 @@ from enum import Enum, auto
 _BEFORE_SPARES = 4
 #: A first turn counts as a side call, such as one for a title, beside a conversation this many times larger.
 _SIDE_CALL_RATIO = 4
+#: Tool results that take longer may never come, and beside such a wait a new process costs little.
+_TOOL_SECONDS = 60
 
 
 class State(Enum):
@@ -95,16 +97,16 @@ def decide(
     """
     plan = Plan()
     in_demand = [demand.launch for demand in demands]
-    resting = []
+    resting: list[Slot] = []
     for slot in sorted(slots, key=lambda slot: slot.since):
         if slot.state in (State.SPARE, State.IDLE):
             is_spare = slot.state is State.SPARE
             is_needed = slot.launch in in_demand if is_spare else now < slot.since + limits.idle_seconds
             (resting if is_needed and not slot.outdated else plan.retire).append(slot)
-    free = _serve(plan, slots, resting, queue, demands, limits.processes - len(slots))
+    free = _serve(plan, slots, resting, queue, demands, limits.processes - len(slots), now)
 
     busy = [slot.turn for slot in slots if slot.state is State.BUSY] + [want.turn for want, _ in plan.serve]
-    ranked = _ranked(resting, demands)[: max(limits.processes - len(busy), 0)]
+    ranked = _ranked(resting, demands, now)[: max(limits.processes - len(busy), 0)]
     kept = ranked[: limits.idle]
     plan.retire += [slot for slot in resting if slot not in kept]
     # A conversation in mid-turn is about to want its place back. A spare started there would be wasted.
@@ -123,6 +125,7 @@ def _serve(
     queue: Sequence[Want],
     demands: Sequence[Demand],
     free: int,
+    now: float,
 ) -> int:
     """Find each call a process, or make room for one. Returns how many more processes may start."""
 
@@ -151,7 +154,7 @@ def _serve(
         elif leaving := {*plan.retire, *(slot for slot in slots if slot.state is State.CLOSING)} - claimed:
             claimed.add(next(slot for slot in slots if slot in leaving))
         elif resting:
-            worst_first = [place for place in reversed(_ranked(resting, demands)) if isinstance(place, Slot)]
+            worst_first = [each for each in _ranked(resting, demands, now)[::-1] if isinstance(each, Slot)]
             victim = min(worst_first, key=lambda slot: any(other.fits(slot) for other in queue))
             retire([victim])
             claimed.add(victim)
@@ -160,15 +163,15 @@ def _serve(
     return free
 
 
-def _ranked(resting: Sequence[Slot], demands: Sequence[Demand]) -> list[Slot | Demand]:
+def _ranked(resting: Sequence[Slot], demands: Sequence[Demand], now: float) -> list[Slot | Demand]:
     """Order the waiting processes by their worth, the best first. `resting` has the oldest first.
 
     A `Demand` stands for a spare that has yet to be started.
     """
     conversations = [slot for slot in reversed(resting) if slot.state is State.IDLE]
     largest = max((slot.tokens for slot in conversations), default=0)
-    awaiting = [slot for slot in conversations if slot.awaits_tools]
-    finished = [slot for slot in conversations if not slot.awaits_tools]
+    awaiting = [slot for slot in conversations if slot.awaits_tools and now < slot.since + _TOOL_SECONDS]
+    finished = [slot for slot in conversations if slot not in awaiting]
     side_calls = [slot for slot in finished if slot.turn < 2 and slot.tokens * _SIDE_CALL_RATIO < largest]
     main = [slot for slot in finished if slot not in side_calls]
     likely = awaiting or main[:1]

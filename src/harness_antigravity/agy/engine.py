@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from harness import ErrorCode, RouteError
-from harness_antigravity.agy import invisible, terms
+from harness_antigravity.agy import invisible
 from harness_antigravity.agy.binary import find_agy
 from harness_antigravity.agy.call import Call, Conversation, Event, Outcome, Started
 from harness_antigravity.agy.catalog import Catalog
@@ -54,7 +54,6 @@ class Agy:
         self._store = Store(state_dir)
         self._locks = Locks(self._store)
         self.threads = Threads(self._store)
-        self._terms_mentioned = False
 
     def run(self, call: Call) -> AsyncGenerator[Event, None]:
         """The events of one call, ending with its `Outcome`, which carries any failure.
@@ -98,11 +97,6 @@ class Agy:
     def executable(self) -> str:
         """The path of agy. Raises `NOT_INSTALLED`, with the way to install it."""
         return find_agy(self.settings)
-
-    def mention_terms(self) -> None:
-        if not self._terms_mentioned:
-            self._terms_mentioned = True
-            terms.mention_once(self.settings, self.state_dir)
 
     async def aclose(self) -> None:
         self._pool.close()
