@@ -65,10 +65,3 @@ def account(settings: Settings) -> str:
             token_file = Path(os.path.expanduser(SETTINGS_FILE)).with_name("antigravity-oauth-token")
             signs.append(str(token_file.stat().st_mtime_ns))
     return hashlib.sha256(ascii([settings["command"], settings["args"], signs]).encode()).hexdigest()[:12]
-
-
-def mention_once(settings: Settings, state_dir: Path) -> None:
-    import logging
-
-    for note in first_notice(settings, state_dir, "log"):
-        logging.getLogger(__name__).warning("%s", note.text)
