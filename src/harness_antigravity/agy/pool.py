@@ -11,11 +11,11 @@ from harness_antigravity.agy.budget import EXCHANGE_SECONDS, Budget
 from harness_antigravity.agy.call import Call, Conversation
 from harness_antigravity.agy.diagnosis import closing
 from harness_antigravity.agy.forecast import Forecast
-from harness_antigravity.agy.launch import Launch
+from harness_antigravity.agy.launch import Launch, SavedRules
 from harness_antigravity.agy.session import Session
 from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.spawner import Spawner
-from harness_antigravity.agy.workspace import SavedRules, saved_rules
+from harness_antigravity.agy.workspace import saved_rules
 
 #: How many unused spares are remembered, in case `--continue` chooses the empty conversation of one.
 _BLANKS = 32
