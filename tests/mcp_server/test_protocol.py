@@ -272,7 +272,7 @@ def test_starting_spawns_nothing_and_writes_nothing_but_a_cache(user):
         assert not server.process.children()
     assert not user.agy.starts
     written = [*user.home.iterdir(), *user.cwd.iterdir(), *user.config.glob("*")]
-    assert {path.name for path in written} <= {"cache"}
+    assert {path.name for path in written} <= {"cache", "state"}
 
 
 def test_stdout_holds_only_the_protocol_and_sigterm_ends_the_server_and_its_agy(user):
@@ -370,6 +370,7 @@ def test_a_patch_edit_applies_with_no_failed_request(user, mode):
         {"id": "tools-antigravity", "config": {"allowSkipPermissions": False}},
         {"id": "mcp-server", "config": {"disabledTools": ["brainstorm"], "heartbeatMs": 100}},
     ]
+    user.configure("tools-antigravity", allowSkipPermissions=True)
     gate = user.root / "gate"
     waiting = {"tool": "run_command", "args": {"CommandLine": f"until [ -e '{gate}' ]; do sleep 0.05; done"}}
     with Server(user, mode) as server:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 from harness import HarnessError, describe
 
 if TYPE_CHECKING:
-    from harness import Host, Invocation, PluginContext, Route
-    from harness.builtins.dsh.profile import DshProfile
+    from harness import DshProfile, Host, Invocation, PluginContext, Route
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, invocation: Invocation) -> int:
     if args.client == "dsh-relay":
         return _relay(invocation)
-    from harness.builtins.dsh.profile import DshProfile
+    from harness import DshProfile
 
     dsh = DshProfile.find(args.dsh_profile)
     # Removing never loads our profile, so that it works when the route is gone or the config is broken.
@@ -86,7 +85,7 @@ async def _connect(host: Host, dsh: DshProfile, args: argparse.Namespace, stdout
 
 
 async def _first_model(route: Route) -> str:
-    """Asking also fills the route's cache for dsh's picker, and shows now what would fail there."""
+    """The route's first model. Asking also fills its cache for dsh's picker, and shows a failure now."""
     try:
         return next((model.id for model in await route.models()), "MODEL")
     except HarnessError as error:

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
+from harness import DshProfile, PatchDocument, Route
 from harness.builtins.dsh.link import Launch, Link
-from harness.config.document import PatchDocument
-from harness.llm.route import Route
-from harness.profiles.dsh_profile import DshProfile
 
 TOOLS_ROW = "harness-tools"
 _MCP_CLIENT = "@deepseek-ai/dsh-mcp-client"
@@ -14,7 +12,7 @@ _TOOL_TIMEOUT_MS = 3_600_000
 
 
 def connect(dsh: DshProfile, row: str, route: Route, launch: Launch, *, tools: bool) -> bool:
-    """Whether anything had to change."""
+    """Add the route's row, and the tools' if asked. Returns whether anything had to change."""
     link = Link(dsh.folder, row)
     dsh.require_free(row, link.name)
     if tools:
@@ -69,7 +67,7 @@ def _with_row(document: PatchDocument, row_id: str, name: str, **fields: object)
 
 
 def _with_tools(document: PatchDocument, launch: Launch, secrets: Iterable[str]) -> PatchDocument:
-    """The row's other keys, and other variables, are the user's to keep."""
+    """Add or update the tools' row. Its other keys, and other variables, are the user's to keep."""
     program, *options = launch.command
     ours = {"command": program, "args": [*options, *launch.layers, "mcp"]}
     # Without the second, dsh says nothing of a server that cannot start. With it, dsh warns and goes on.

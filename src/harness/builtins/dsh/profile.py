@@ -1,3 +1,0 @@
-"""The old import path of `DshProfile`."""
-
-from harness.profiles.dsh_profile import DshProfile as DshProfile
