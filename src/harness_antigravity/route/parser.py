@@ -22,8 +22,13 @@ _CALL_TAG = re.compile(
 )
 #: JSON that follows a tag, up to the end of its first value's first word.
 _JSON_BODY = r""">\s*+(?:```\w*+\s*+)?\[?\s*+\{\s*+["']\w++["']\s*+:\s*+["']?+(?P<first>[\w.-]*+)."""
-#: How much text after such a tag decides whether it is a call.
+#: Calls in other forms than ours. TOOLS stands for the name of any tool on offer.
+_TAGGED_CALL = rf""".*?(?:{_JSON_BODY}|[=>]\s*+["']?+(?P<tool>TOOLS)[^\w-])"""
+_UNTAGGED_CALL = r'\{\s*+"name"\s*+:\s*+"(?P<tool>TOOLS)"\s*+,\s*+"(?:arg|param)'
+#: How much text decides whether it is such a call.
 _WINDOW = 240
+#: How many foreign closing tags are tried as a call's end. Each try parses the whole call.
+_CLOSING_TRIES = 8
 
 #: More text than this after a call is no closing sentence.
 _CLOSING_CHARACTERS = 240
@@ -62,6 +67,7 @@ class ReplyParser:
         self.botched = False
         self._mark = mark
         self._tools = tools
+        self._any_tool = "|".join(map(re.escape, tools))
         self._quotable = quotable
         self._examples = examples
         self._place = _Place.PROSE
@@ -74,6 +80,7 @@ class ReplyParser:
         self._deferred = ""
         self._prose: list[str] = []
         self._call: list[str] = []
+        self._closing_tries = 0
         #: The text since the last call.
         self._remark = ""
 
@@ -118,7 +125,7 @@ class ReplyParser:
         if landmark[0] == "`":
             return self._read_ticks(at)
         if landmark[0] == "{":
-            return self._read_suspect(at, r'\{\s*+"name"\s*+:\s*+"(?P<tool>TOOLS)"\s*+,\s*+"(?:arg|param)')
+            return self._read_suspect(at, _UNTAGGED_CALL)
         return self._read_tag(at)
 
     def _read_ticks(self, at: int) -> int | None:
@@ -155,7 +162,7 @@ class ReplyParser:
         if not (is_ours or _CALL_TAG.fullmatch(name)):
             return self._say(at, tag.end())
         if not closing:
-            return self._read_suspect(at, rf""".*?(?:{_JSON_BODY}|[=>]\s*+["']?+(?P<tool>TOOLS)[^\w-])""")
+            return self._read_suspect(at, _TAGGED_CALL)
         if self._place is _Place.PROSE and not (is_ours and kind == "call"):
             return self._say(at, tag.end())
         self.botched |= self._place is _Place.PROSE
@@ -163,11 +170,11 @@ class ReplyParser:
         return end
 
     def _read_suspect(self, at: int, pattern: str) -> int | None:
-        """Judge text that may be a call in another form. In `pattern`, TOOLS stands for any tool's name."""
+        """Judge text that may be a call in another form."""
         if not self._tools or (self._text[at - 1] == "`" and not self._fenced):
             return self._say(at, at + 1)
-        pattern = pattern.replace("TOOLS", "|".join(map(re.escape, self._tools)))
-        found = re.compile(pattern, re.DOTALL).match(self._text, at, at + _WINDOW)
+        compiled = re.compile(pattern.replace("TOOLS", self._any_tool), re.DOTALL)
+        found = compiled.match(self._text, at, at + _WINDOW)
         if not found and len(self._text) < at + _WINDOW and not self._closed:
             return None
         if not found or found[0] in self._quotable:
@@ -222,13 +229,13 @@ class ReplyParser:
         self._deferred = self._remark = ""
 
     def _call_is_whole(self) -> bool:
-        ending = "".join(self._call[-1:]).rstrip()
-        return (not ending or ending.endswith("}")) and is_json("".join(self._call))
+        self._closing_tries += 1
+        return self._closing_tries <= _CLOSING_TRIES and is_json("".join(self._call))
 
     def _end_call(self) -> None:
         if self._place is _Place.CALL:
             self.calls.append("".join(self._call))
-        self._place, self._call = _Place.AFTER_CALL, []
+        self._place, self._call, self._closing_tries = _Place.AFTER_CALL, [], 0
 
 
 def _past(tag: re.Match[str]) -> int:
