@@ -7,6 +7,7 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Any
 
 from harness import ErrorCode, RouteError, Usage, check_schema
 from harness_antigravity.agy import limits, loading
@@ -162,7 +163,8 @@ class Exchange:
         listing = asyncio.create_task(asyncio.to_thread(briefing, call.launch, process.pages_folder, resumed))
         # A slow disk must not hold the call past its deadline, and then nobody asks how the listing ended.
         listing.add_done_callback(lambda _: listing.cancelled() or listing.exception())
-        await asyncio.wait([listing, process.over], return_when=asyncio.FIRST_COMPLETED)
+        endings: list[asyncio.Future[Any]] = [listing, process.over]
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         if session.ended:
             return call.prompt
         text = listing.result()
