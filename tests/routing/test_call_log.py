@@ -14,6 +14,7 @@ import pytest
 
 import harness
 from support.gateway import Gateway
+from support.mcp_client import Server
 from support.user import eventually
 
 pytestmark = pytest.mark.anyio
@@ -209,3 +210,17 @@ def test_four_servers_write_at_once_and_a_kill_leaves_the_log_readable(user, pup
     assert 240 < len({record["id"] for record in records}) == len(records) <= answered + 5
     assert sum(group["calls"] for group in json.loads(user.run("usage", "--json").stdout)) == len(records)
     assert records[-1]["caller"] == "ask"
+
+
+def test_every_front_end_leaves_one_record_that_says_how_agy_began(user):
+    with Server(user) as server:
+        server.text("ask-antigravity", prompt="hi", workingDir=user.cwd)
+    with Gateway(user) as gateway:
+        history = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "OK\n"}]
+        gateway.create(history[:1])
+        gateway.create([*history, {"role": "user", "content": "more"}])
+    user.run("ask", "hi")
+    records = logs(user)
+    assert [record["caller"].partition(":")[0] for record in records] == ["mcp", "gateway", "gateway", "ask"]
+    assert [record["start"] for record in records[2:]] == ["continued", "cold"]
+    assert all(record["start"] and record["outputTokens"] for record in records)

@@ -80,7 +80,8 @@ def _warm_share(group: dict[str, Any]) -> float | None:
 def _as_row(group: dict[str, Any], by: list[str]) -> tuple[str, ...]:
     warm = _warm_share(group)
     counts = (f"{group[name]:,}" for name in _COLUMNS.values())
-    return *(group.get(name, "") for name in by), *counts, "" if warm is None else f"{warm:.0%}"
+    names = (group[name] or "(none)" if name in group else "" for name in by)
+    return *names, *counts, "" if warm is None else f"{warm:.0%}"
 
 
 def _groups(text: str) -> list[str]:

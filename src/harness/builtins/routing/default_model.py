@@ -131,7 +131,7 @@ class _ModelNames:
         """The route of a name that does not begin with a running one."""
         prefix, routes, stopped = name.partition("/")[0], self._host.routes, self._stopped_routes()
         if prefix in stopped:
-            raise _refusal(f"the route {prefix} is not running, so nothing was sent.\n{stopped[prefix]}")
+            raise _refusal(f"the route {prefix} is not running.\n{stopped[prefix]}")
         default = self.default_route()
         if prefix == name and len(routes) == 1 and not stopped:
             return default

@@ -50,10 +50,11 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
         session = Session(context, args)
         one_off = not session.saving and not session.request.messages
         session.change(schema=schema, one_off=one_off, streamed=args.format != "json")
-        if args.format == "text":
-            output: Any = AnswerDisplay(invocation.stdout, markdown=schema is None)
-        else:
-            output = _json_output(session, invocation.stdout, each_chunk=args.format == "ndjson")
+        output = (
+            AnswerDisplay(invocation.stdout, markdown=schema is None)
+            if args.format == "text"
+            else _json_output(session, invocation.stdout, each_chunk=args.format == "ndjson")
+        )
         with output as show:
             finish = (await session.send((*session.request.messages, message), show)).finish
         for remark in session.remarks(finish):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from harness import (
     Answer,
@@ -71,8 +72,8 @@ class Session:
         """The settings, and the history so far."""
         return self.conversation.request
 
-    def change(self, **settings: object) -> None:
-        self.conversation.request = replace(self.request, **settings)  # type: ignore[arg-type]
+    def change(self, **settings: Any) -> None:
+        self.conversation.request = replace(self.request, **settings)
 
     def start_over(self) -> None:
         self.conversation = Conversation(replace(self.request, messages=()))
