@@ -128,6 +128,18 @@ async def test_a_deny_rule_saved_while_a_process_waits_binds_the_next_turn(user,
     assert (second.conversation.id == first.conversation.id) == follows_up
 
 
+async def test_no_read_only_spare_starts_in_a_folder_that_has_gained_a_hook(user):
+    async with engine() as agy:
+        await turn(agy, Launch(Containment.READ_ONLY, str(user.cwd)), keep=False)
+        for name in ("README.md", "hooks.json"):
+            [spare] = await until(lambda: spares(user))
+            user.write(user.cwd / ".agents" / name, "{}")
+            spare.kill()
+            await until(lambda spare=spare: not spare.is_running() and len(user.agy.starts) >= 3)
+            await ticks()
+        assert len(user.agy.starts) == 3
+
+
 async def test_a_budget_of_none_keeps_no_process_and_conversations_still_go_on(user):
     async with engine(maxIdleProcesses=0) as agy:
         first = await turn(agy, prompt="fact-1")

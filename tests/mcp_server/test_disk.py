@@ -51,3 +51,15 @@ def test_each_tool_blames_the_home_and_leaves_the_project_as_it_was(user, projec
     assert not user.agy.messages
     assert git(project, "branch", "--format=%(refname:short)") == "main"
     assert (git(project, "status", "--short"), len(git(project, "worktree", "list").splitlines())) == ("", 1)
+
+
+def test_where_only_the_state_folder_is_spoilt_a_one_off_question_is_answered(user, spoilt):
+    (*shell, script, name), _ = spoilt
+    state = user.home / "harness" / "state"
+    state.mkdir(parents=True)
+    prefix = (*shell, script.replace("$HOME", str(state)), name)
+    with Server(user, command=(*prefix, "antigravity-mcp")) as server:
+        assert server.text("ask-antigravity", prompt="Reply with exactly: pong").startswith("pong")
+        assert str(state) in server.error("ask-antigravity", prompt="x", sessionId="s")
+    asked = subprocess.run([*prefix, "harness", "ask", "hi"], env=user.env, input=b"", capture_output=True)
+    assert (asked.returncode, asked.stdout) == (0, b"OK\n")

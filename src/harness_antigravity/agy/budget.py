@@ -5,6 +5,7 @@ others' files and works out the same division. A file counts only while its owne
 pool that is killed or suspended holds no share.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -36,12 +37,13 @@ def share(budget: int, used_at: float, others: Sequence[Claim]) -> int:
     Pools in use get equal shares, and one that has been unused for longer gives way to them step by step.
     The result depends on no present time, so processes change hands only when a pool is used.
     """
-    places = [(used_at - number * _STEP_SECONDS, True) for number in range(budget)]
-    for other in others:
-        places += [(other.used_at - n * _STEP_SECONDS, False) for n in range(min(other.wanted, budget))]
-    # A tie goes to the others, so that two pools never both take the last place.
-    places.sort(key=lambda place: (-place[0], place[1]))
-    return sum(is_ours for _, is_ours in places[:budget])
+    theirs = [other.used_at - number * _STEP_SECONDS for other in others for number in range(other.wanted)]
+    taken = 0
+    for place in sorted(theirs, reverse=True):
+        # A tie goes to the others, so that two pools never both take the last place.
+        ours_ahead = max(math.ceil((used_at - place) / _STEP_SECONDS), 0)
+        taken += taken + ours_ahead < budget
+    return budget - taken
 
 
 class Budget:
@@ -59,7 +61,7 @@ class Budget:
 
     def allowance(self) -> int:
         """How many idle processes this pool may have, by what the others last said."""
-        return share(self._size, self._used_at, self._others) if self._others else self._size
+        return share(self._size, self._used_at, self._others)
 
     def exchange(self, wanted: int) -> None:
         """Publish this pool's claim, and read the others'. A pool that cannot publish still gives way."""

@@ -4,8 +4,10 @@ Each process has a task here that stops it, so releasing one never waits and is 
 """
 
 import asyncio
+from collections import deque
 from typing import cast
 
+from harness import RouteError
 from harness_antigravity.agy.allocation import Limits, Slot, State, Want, decide
 from harness_antigravity.agy.budget import EXCHANGE_SECONDS, Budget
 from harness_antigravity.agy.call import Call, Conversation
@@ -15,7 +17,7 @@ from harness_antigravity.agy.launch import Launch, SavedRules
 from harness_antigravity.agy.session import Session
 from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.spawner import Spawner
-from harness_antigravity.agy.workspace import saved_rules
+from harness_antigravity.agy.workspace import check_folders, saved_rules
 
 #: How many unused spares are remembered, in case `--continue` chooses the empty conversation of one.
 _BLANKS = 32
@@ -41,7 +43,8 @@ class Pool:
         self._settings = settings
         self._spawner = spawner
         self._idle_seconds = settings["idleTimeoutMs"] / 1000
-        self._forecast = Forecast(int(settings["spareProcesses"]) if keep_spares else 0, self._idle_seconds)
+        spares = int(min(settings["spareProcesses"], settings["maxProcesses"])) if keep_spares else 0
+        self._forecast = Forecast(spares, self._idle_seconds)
         self._budget = Budget(int(settings["maxIdleProcesses"]), spawner.private_folder)
         self._wanted = 0
         self._rules: SavedRules | None = None
@@ -50,8 +53,8 @@ class Pool:
         self._queue: dict[Want, tuple[Call, asyncio.Future[Lease]]] = {}
         #: The conversation that last had a turn in each of the latest workspaces.
         self._latest: dict[str, str] = {}
-        #: The latest spares that nobody used, each with the conversation that it was started after.
-        self._blanks: dict[Session, str] = {}
+        #: The latest spares that nobody used.
+        self._blanks: deque[Session] = deque(maxlen=_BLANKS)
         self._timer: asyncio.TimerHandle | None = None
         self._pending = False
         self._closed = False
@@ -114,9 +117,8 @@ class Pool:
         agy may choose a spare's empty conversation, or one that another process of ours holds.
         """
         chosen = lease.slot.conversation
-        for session, followed in self._blanks.items():
-            if session.init and session.init.conversation_id == chosen:
-                return followed
+        if any(blank.init and blank.init.conversation_id == chosen for blank in self._blanks):
+            return self._latest.get(cast(Launch, lease.slot.launch).workspace, "")
         shared = any(slot.conversation == chosen for slot in self._sessions if slot is not lease.slot)
         return chosen if shared else ""
 
@@ -182,12 +184,8 @@ class Pool:
             self._retire(slot, self._sessions[slot])
         for want, found in plan.serve:
             self._grant(want, found, now)
-        if plan.new_spares:
-            self._check_rules()
-        for launch in cast(list[Launch], plan.new_spares):
-            spare = self._sessions[self._start(Slot(launch, State.SPARE, now), latest=False)]
-            followed = self._latest.get(launch.workspace, "")
-            self._blanks = dict([*self._blanks.items(), (spare, followed)][-_BLANKS:])
+        for launch in plan.new_spares:
+            self._start_spare(cast(Launch, launch), now)
         self._wanted = plan.wanted
         if plan.wanted and not self._timer:
             self._timer = loop.call_later(EXCHANGE_SECONDS, self._tick)
@@ -201,7 +199,8 @@ class Pool:
             Slot(want.launch, State.BUSY, now, want.conversation, want.turn), call.latest
         )
         slot.state, slot.awaits_tools = State.BUSY, False
-        self._blanks.pop(self._sessions[slot], None)
+        if self._sessions[slot] in self._blanks:
+            self._blanks.remove(self._sessions[slot])
         granted.set_result(Lease(slot, self._sessions[slot], cold_reason, reused=found is not None))
 
     def _cold_reason(self, call: Call, want: Want, found: Slot | None) -> str:
@@ -210,6 +209,16 @@ class Pool:
         if want.conversation or call.latest:
             return "no process was waiting in this conversation"
         return "the spare process had died" if want.fresh else self._forecast.why_none(call.launch)
+
+    def _start_spare(self, launch: Launch, now: float) -> None:
+        self._check_rules()
+        try:
+            # Since the last call, the folder may have gained a hook that agy would run at its start.
+            check_folders(launch)
+        except RouteError:
+            self._forecast.note_failure(launch)
+        else:
+            self._blanks.append(self._sessions[self._start(Slot(launch, State.SPARE, now), latest=False)])
 
     def _start(self, slot: Slot, latest: bool) -> Slot:
         session = self._sessions[slot] = Session(self._spawner, self._settings, cast(Launch, slot.launch))

@@ -12,7 +12,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import TypeVar
 
-from harness import HarnessError
+from harness import ErrorCode, HarnessError, RouteError
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +52,8 @@ class Store:
     """A connection to the file. Building one does no I/O, and `aclose` must follow its use.
 
     All work runs on one thread, in order, so a wait for the disk or another process holds up no request.
-    Work raises `HarnessError` where the file cannot be used. With `or_in_memory` it then runs on a
-    database that only this object has.
+    Work raises `HarnessError` where the file cannot be used. With `or_in_memory` it runs instead, from
+    then on, on a database that only this object has.
     """
 
     def __init__(self, state_dir: Path) -> None:
@@ -66,7 +66,7 @@ class Store:
         self._writes = itertools.count()
         self._used = False
         self._closed = False
-        self._warned = False
+        self._has_failed = False
 
     async def read(self, work: Callable[[Connection], T], *, or_in_memory: bool = False) -> T:
         """Run `work` on one snapshot."""
@@ -83,8 +83,8 @@ class Store:
 
     async def aclose(self) -> None:
         """Finish the queued work and close the file."""
-        if self._used and not self._closed:
-            self._closed = True
+        was_closed, self._closed = self._closed, True
+        if self._used and not was_closed:
             await asyncio.wrap_future(self._thread.submit(self._close_all))
             self._thread.shutdown(wait=False)
 
@@ -107,16 +107,18 @@ class Store:
 
     def _submit(self, work: Callable[[Connection], T], *, writes: bool, or_in_memory: bool) -> Future[T]:
         def run() -> T:
-            try:
-                return self._run(work, writes=writes)
-            except HarnessError as error:
-                if not or_in_memory:
-                    raise
-                if not self._warned:
-                    self._warned = True
+            if not (or_in_memory and self._has_failed):
+                try:
+                    return self._run(work, writes=writes)
+                except HarnessError as error:
+                    if not or_in_memory:
+                        raise
+                    self._has_failed = True
                     log.warning("conversations will not be remembered after this run: %s", error)
-                return self._transact(self._memory(), work, writes=writes)
+            return self._transact(self._memory(), work, writes=writes)
 
+        if self._closed:
+            raise RouteError(ErrorCode.ABORTED, "harness is shutting down.")
         self._used = True
         return self._thread.submit(run)
 

@@ -7,19 +7,16 @@ process that waits at an older count is never used again.
 
 import os
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from sqlite3 import Connection
-from typing import TypeVar
 
 from harness import ErrorCode, HarnessError, RouteError
 from harness_antigravity.agy.call import Call, Conversation
 from harness_antigravity.agy.launch import Containment
 from harness_antigravity.conversations.locks import Locks
 from harness_antigravity.conversations.store import Store
-
-T = TypeVar("T")
 
 
 class Turn:
@@ -34,6 +31,8 @@ class Turn:
         #: The call joins a conversation wherever it stands, which only the store can say. Any other call
         #: has its conversation to itself, so a full disk need not cost its answer.
         self._needs_store = call.latest or bool(call.resume and not call.resume.turn)
+        #: A conversation to resume has had a turn, even if nobody could count it.
+        self._turns_before = 1 if call.resume else 0
         self._lock = ExitStack()
         #: The id of the conversation that is held.
         self.conversation = ""
@@ -46,7 +45,7 @@ class Turn:
 
         def count(database: Connection) -> int | None:
             query = "SELECT turns, workspace FROM conversations WHERE id = ?"
-            turns, workspace = database.execute(query, [point.id]).fetchone() or (0, b"")
+            turns, workspace = database.execute(query, [point.id]).fetchone() or (self._turns_before, b"")
             if 0 < point.turn < turns:
                 return None
             turns = max(turns, point.turn)
@@ -54,8 +53,11 @@ class Turn:
             database.execute("REPLACE INTO conversations VALUES (?, ?, ?, ?)", row)
             return turns
 
-        await self._hold(point.id)
-        turns = await self._write(count)
+        turns: int | None = point.turn
+        with self._using_store():
+            self._lock = await self._locks.acquire("conversation", point.id, self._timeout_ms)
+            turns = await self._store.write(count)
+        self.conversation = point.id
         return None if turns is None else replace(point, turn=turns)
 
     async def begin(self, conversation: str) -> None:
@@ -66,24 +68,20 @@ class Turn:
                 await self.join(Conversation(conversation))
             values = os.fsencode(self._workspace), conversation
             statement = "UPDATE conversations SET workspace = ? WHERE id = ?"
-            await self._write(lambda database: database.execute(statement, values).rowcount)
+            with self._using_store():
+                await self._store.write(lambda database: database.execute(statement, values).rowcount)
 
     def release(self) -> None:
         self._lock.close()
         self.conversation = ""
 
-    async def _hold(self, conversation: str) -> None:
+    @contextmanager
+    def _using_store(self) -> Iterator[None]:
+        """Let a failure of the store end the block, and the call only if it needs the store."""
         try:
-            self._lock = await self._locks.acquire("conversation", conversation, self._timeout_ms)
+            yield
         except RouteError:
             raise
         except HarnessError as error:
             if self._needs_store:
                 raise RouteError(ErrorCode.UNKNOWN, str(error)) from None
-        self.conversation = conversation
-
-    async def _write(self, work: Callable[[Connection], T]) -> T:
-        try:
-            return await self._store.write(work, or_in_memory=not self._needs_store)
-        except HarnessError as error:
-            raise RouteError(ErrorCode.UNKNOWN, str(error)) from None
