@@ -123,8 +123,8 @@ def test_without_a_folder_in_the_environment_a_mentioned_path_names_the_project(
 
 def test_the_store_is_private_and_a_newer_or_damaged_one_is_left_alone(user):
     store = user.config / "state" / "antigravity" / "state.db"
+    user.write("state", "a file where the folder should be")
     with Server(user) as server:
-        user.write("state", "a file where the folder should be")
         assert "HARNESS_HOME" in server.error(ASK, prompt="x", sessionId="s")
         assert server.text(ASK, prompt="needs no store") == "OK"
         (user.config / "state").unlink()
