@@ -65,6 +65,7 @@ def test_prose_and_calls_come_out_as_they_went_in(prose, calls):
         (f"{CALL}\nand also:\n{CALL} Let me check the time too. {CALL}", ("", [JSON] * 3)),
         (f"Look.\n```xml\n{CALL}\n```\n```\n{CALL}\n```", ("Look.\n", [JSON] * 2)),
         (f"<{MARK}:assistant>\nHello</{MARK}:assistant>\n", ("Hello", [])),
+        (f"a</{MARK}:assistant>\n{JSON}", ("a", [], "botched")),
         (f"a{OPEN}1", ("a", ["1"])),
         (f"{OPEN}{JSON}</tool_call>\n{CALL}", ("", [JSON] * 2)),
         (f'{OPEN}{{"a": "{{}}</tool_call>"}}{CLOSE}', ("", ['{"a": "{}</tool_call>"}'])),

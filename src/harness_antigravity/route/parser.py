@@ -151,9 +151,11 @@ class ReplyParser:
             return end
         if is_ours and kind == "assistant" and (closing or not self._begun):
             # A model may copy the frame, and wrap its reply in this.
-            if not closing and end == len(self._text) and not self._closed:
+            if closing:
+                self._place = _Place.AFTER_CALL
+                return end
+            if end == len(self._text) and not self._closed:
                 return None
-            self._place = _Place.AFTER_CALL if closing else self._place
             return end + self._text.startswith("\n", end)
         is_past_reply = self._place is _Place.AFTER_CALL or (self._begun and self._text[at - 1] == "\n")
         if is_ours and kind in ("user", "result", "system") and is_past_reply:
