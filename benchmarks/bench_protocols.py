@@ -5,6 +5,7 @@ them for the next run, or else in a temporary one. Everything then runs in a net
 loopback.
 """
 
+import asyncio
 import dataclasses
 import http.client
 import json
@@ -18,6 +19,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+import httpx2
 import psutil
 
 from measure import Figure, milliseconds, side_by_side
@@ -91,6 +93,8 @@ class Server:
     port: int
     pid: int
     paths: tuple
+    #: The most that it held straight after a load.
+    megabytes: float = 0
 
     def stream(self, path, body, count=1):
         """The milliseconds to the first token and to the end of a reply, which must hold `count` deltas."""
@@ -118,17 +122,24 @@ class Server:
         return count / self.stream(path, body_of(path, f"Write {count} deltas."), count)[1] * 1000
 
     def request_rate(self, path, count=96):
-        body = agent_sized(path)
+        body, process = agent_sized(path), psutil.Process(self.pid)
         with ThreadPoolExecutor(16) as clients:
-            return (
-                count
-                / milliseconds(lambda: list(clients.map(self.stream, [path] * count, [body] * count)))
-                * 1000
-            )
+            spent = milliseconds(lambda: list(clients.map(self.stream, [path] * count, [body] * count)))
+        held = sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
+        self.megabytes = max(self.megabytes, held / 2**20)
+        return count / spent * 1000
 
-    def megabytes(self):
-        process = psutil.Process(self.pid)
-        return sum(each.memory_info().rss for each in (process, *process.children(recursive=True))) / 2**20
+
+async def floor_rate(count):
+    """Deltas a second for a gateway that did nothing but read them with llm-openai's HTTP client."""
+    async with httpx2.AsyncClient(trust_env=False) as http:
+        start, body = time.perf_counter(), body_of(CHAT, f"Write {count} deltas.")
+        async with http.stream("POST", f"{UPSTREAM}/chat/completions", content=body) as response:
+            lines = [
+                json.loads(line[6:]) async for line in response.aiter_lines() if line.startswith("data: {")
+            ]
+        assert len(lines) > count
+        return count / (time.perf_counter() - start)
 
 
 @contextmanager
@@ -216,8 +227,13 @@ def measure(scratch, peers):
         ours = Server("harness", gateway.port, gateway.process.pid, (*DELTA_MARKS,))
         for path in ours.paths:
             yield from compare(path, mock, ours, [peer for peer in others if path in peer.paths])
-        theirs, name = min((peer.megabytes(), peer.name) for peer in others)
-        yield Figure("memory after all of that", ours.megabytes(), "MB", theirs, name, at_most=0.25)
+        ours_alone = partial(ours.delta_rate, MESSAGES, 20_000)
+        rate, floor = side_by_side(ours_alone, lambda: asyncio.run(floor_rate(20_000)), rounds=3)
+        yield Figure(
+            f"{MESSAGES}: one long stream", rate, "deltas/s", floor, "the floor: httpx2 and json alone"
+        )
+        theirs, name = min((peer.megabytes, peer.name) for peer in others)
+        yield Figure("memory after load", ours.megabytes, "MB", theirs, name, at_most=0.25)
 
 
 def install(scratch, peers):

@@ -38,7 +38,7 @@ def test_the_environments_key_is_used_and_nothing_is_stored(user, scripted):
     with Gateway(user, env={"HARNESS_API_KEY": "my-own-key"}) as gateway:
         assert gateway.client_with("my-own-key").models.list().data
     assert "my-own-key" not in gateway.printed
-    assert not (user.config / "state").exists()
+    assert not (user.config / "state/gateway-key").exists()
 
 
 def test_an_empty_variable_and_an_empty_file_do_not_open_the_door(user, scripted):

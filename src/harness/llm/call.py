@@ -1,4 +1,4 @@
-"""A call that runs on its own, for a front that serves many at once."""
+"""A model call that runs as a task of its own, for a front end that serves many at once."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 
 from harness.errors import describe
-from harness.llm.chunks import Chunk, Finish, Usage
+from harness.llm.chunks import BlockStart, Chunk, Finish, Usage
 from harness.llm.errors import ErrorCode, RouteError
 
 log = logging.getLogger(__name__)
@@ -37,27 +37,33 @@ class Call:
         return chunks
 
     def abort(self, reason: str) -> None:
+        """Stop the call. Its `Finish` is then an `ABORTED` with this reason."""
         # A second cancellation would cut short the route's own clean-up.
         if not self._reason:
             self._reason = reason
             self._task.cancel()
 
     async def aclose(self) -> None:
+        """Stop the call, and wait until its route has cleaned up."""
         self.abort("the client has gone")
         if not self._task.done():
             await asyncio.wait([self._task])
 
     async def _read(self, chunks: AsyncGenerator[Chunk, None]) -> None:
+        has_begun = False
         async with aclosing(chunks):
             async for chunk in chunks:
                 self._add(chunk)
+                if not has_begun and not isinstance(chunk, BlockStart | Finish):
+                    has_begun = True
+                    await asyncio.sleep(0)  # The first token goes out before a backlog behind it is read.
 
     def _add(self, chunk: Chunk) -> None:
         if isinstance(chunk, Finish):
             self.finish = chunk
             if chunk.error:
                 chunk.error.__traceback__ = None  # a cycle of the route's frames, which hold the request
-        self._chunks.append(_counted_once(chunk) if isinstance(chunk, Usage) else chunk)
+        self._chunks.append(_as_conversation_size(chunk) if isinstance(chunk, Usage) else chunk)
         self._arrived.set()
 
     def _ended(self, task: "asyncio.Task[None]") -> None:
@@ -73,13 +79,14 @@ class Call:
             self._add(Finish.failed(failure))
 
 
-def _counted_once(usage: Usage) -> Usage:
-    """Clients take a call's total for the size of the conversation, and compact their history by it.
+def _as_conversation_size(usage: Usage) -> Usage:
+    """Make the counts add up to the conversation's size, where the route knows it.
 
-    A route that called its model several times has counted that history in each, so the repeats go.
+    Clients compact their history by that sum. A route may have read the history several times for one
+    call, or may hold it against its limit as more tokens than the provider counted.
     """
     if not usage.context_tokens:
         return usage
     prompt = max(usage.context_tokens - usage.output_tokens, 0)
-    fresh = min(usage.input_tokens, prompt)
-    return replace(usage, input_tokens=fresh, cache_read_tokens=min(usage.cache_read_tokens, prompt - fresh))
+    cached = min(usage.cache_read_tokens, max(prompt - usage.input_tokens, 0))
+    return replace(usage, input_tokens=prompt - cached, cache_read_tokens=cached)
