@@ -117,7 +117,8 @@ def delta_rates(clients):
     def rate(client, count):
         def measure():
             deltas, _, last = client.stream([{"role": "user", "content": f"Write {count} deltas."}])
-            assert deltas[:count] == ["sixteen letters."] * count, len(deltas)
+            # A gateway may join deltas that have piled up.
+            assert "".join(deltas).strip() == "sixteen letters." * count, len(deltas)
             return count / last * 1000
 
         client.agy.when(f"Write {count} deltas", "sixteen letters." * count)

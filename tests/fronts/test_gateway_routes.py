@@ -29,6 +29,9 @@ class Antigravity:
     def say(self, text):
         return inline(text)
 
+    def say_slowly(self, *pieces):
+        return inline(*(step for piece in pieces for step in (piece, {"sleep": 0.3})))
+
     def call(self, name, arguments):
         return inline({"call": name, "args": arguments})
 
@@ -49,6 +52,9 @@ class Upstream:
     def say(self, text):
         self.server.say(text)
         return "Go on."
+
+    def say_slowly(self, *pieces):
+        return self.say("".join(pieces))
 
     def call(self, name, arguments):
         self.server.call((name, arguments))
@@ -95,9 +101,9 @@ def test_both_catalogs_are_listed(gateway, route):
 def test_streaming(gateway, route):
     text = "A long answer, 用中文 and 🙂, that takes several deltas."
     options = {"model": route.model, "stream": True, "stream_options": {"include_usage": True}}
-    *chunks, totals = gateway.create(route.say(text), **options)
+    *chunks, totals = gateway.create(route.say_slowly(text[:15], text[15:]), **options)
     deltas = [chunk.choices[0].delta.content for chunk in chunks if chunk.choices[0].delta.content]
-    assert len(deltas) > 2
+    assert len(deltas) > 1
     assert "".join(deltas).strip() == text
     assert totals.usage.prompt_tokens > 0 < totals.usage.completion_tokens
 
@@ -208,7 +214,9 @@ def test_a_follow_up_sends_agy_only_what_is_new(gateway, agy):
     history += [gateway.create(history).choices[0].message, {"role": "user", "content": "The second turn."}]
     gateway.create(history)
     first, second = agy.messages[-2:]
-    assert first["pid"] == second["pid"]
+    assert first["pid"] == second["pid"], gateway.log
+    eventually(lambda: gateway.log.endswith("(continued)\n"))
+    assert gateway.log.count("does not permit") == 1
     assert "first turn" not in second["text"]
 
 

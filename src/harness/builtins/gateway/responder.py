@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
+from functools import lru_cache
 
 from starlette import requests
 from starlette.responses import Response
@@ -129,12 +130,21 @@ class Responder:
     def _log_call(self, caller: str, finish: Finish | None, notes: tuple[Note, ...], seconds: float) -> None:
         # Only the code: an error's text may quote the prompt or the answer.
         outcome = ErrorCode.ABORTED if not finish else finish.error.code if finish.error else finish.kind
-        remarks = "; ".join(map(str, (*(finish.notes if finish else ()), *notes)))
+        notes = (*(finish.notes if finish else ()), *notes)
+        for notice in (note.text for note in notes if note.kind == "notice"):
+            warn_once(notice)
+        remarks = "; ".join(str(note) for note in notes if note.kind != "notice")
         client = caller.removeprefix("gateway:")
         line = f"{client} -> {self._answerer(finish) or 'the default model'}: {outcome} after {seconds:.2f} s"
         # A client chose some of these words, and must not write lines or escape codes into the log.
         line = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", f"{line} ({remarks})" if remarks else line)
         log.info("%s", line)
+
+
+@lru_cache(maxsize=64)
+def warn_once(text: str) -> None:
+    """Show the user a notice that the start and many calls may each bring."""
+    log.warning("%s", text)
 
 
 def _headers_of(error: HttpError) -> dict[str, str]:

@@ -39,6 +39,7 @@ async def _serve(context: PluginContext, port: int | None, stdout: TextIO) -> in
 
     from harness.builtins.gateway.access import Key
     from harness.builtins.gateway.app import Gateway
+    from harness.builtins.gateway.responder import warn_once
     from harness.builtins.gateway.server import listen, origin_of, serving
 
     host = context.host
@@ -58,8 +59,8 @@ async def _serve(context: PluginContext, port: int | None, stdout: TextIO) -> in
             _prepare_default_model(host)
             print(_directions(host, origin_of(listener), key), file=stdout, flush=True)
             rules, _ = await host.query_routes(lambda route: route.usage_rule())
-            for rule in dict.fromkeys(filter(None, rules.values())):
-                log.warning("%s", rule)
+            for rule in filter(None, rules.values()):
+                warn_once(rule)
             await asyncio.Event().wait()
     return 0
 
