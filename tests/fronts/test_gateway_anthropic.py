@@ -121,7 +121,10 @@ def test_a_failure_after_text_is_an_error_event_and_no_stop(gateway):
     events = events_of(
         gateway.http.post("/messages", json=body(script("half", ["fail", "SERVER"]), stream=True))
     )
-    assert events[-1]["error"] == {"type": "overloaded_error", "message": "SERVER: as scripted"}
+    assert [events[-1]["error"][key] for key in ("type", "message")] == [
+        "overloaded_error",
+        "SERVER: as scripted",
+    ]
     assert "message_delta" not in [event["type"] for event in events]
 
 
@@ -234,6 +237,27 @@ def test_every_kind_of_block_is_read_in_place():
     assert (user, system) == (Message.user("And?"), Message("system", (Text("Last."),)))
 
 
+def test_a_thread_of_the_sdks_falls_back_to_its_whole_history(gateway):
+    thread = gateway.anthropic.beta.messages.thread(model="", max_tokens=99)
+    for prompt in (script("remembered"), "And?"):
+        assert thread.send({"role": "user", "content": prompt}).content[0].text == "remembered"
+
+
+def test_a_system_message_may_add_and_remove_tools():
+    def change(kind, **named):
+        return {"type": f"tool_{kind}", "tool": named}
+
+    changes = [
+        change("removal", name="f"),
+        change("removal", name="g"),
+        change("addition", name="g"),
+        change("addition", definition=tool("h", description="New.")),
+    ]
+    request = read(tools=[*map(tool, "fgh")], messages=[HI, {"role": "system", "content": changes}])
+    assert [(spec.name, spec.description) for spec in request.tools] == [("g", ""), ("h", "New.")]
+    assert request.messages[1].text.startswith("The tool f is no longer available.")
+
+
 def test_settings_are_read():
     schema = {"type": "object"}
     request = read(
@@ -265,6 +289,7 @@ def test_settings_are_read():
         ),
         ({"system": 3}, "system"),
         ({"container": "c"}, "container"),
+        ({"compaction": {"type": "summarize"}}, "compaction"),
         ({"mcp_servers": [{"name": "m"}]}, "tools"),
         ({"tools": [{"name": "f"}]}, "tools[0].input_schema"),
         ({"tools": [tool("f"), tool("f")]}, "tools[1].name"),

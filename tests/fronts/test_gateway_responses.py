@@ -214,6 +214,8 @@ def test_settings_reach_the_route(asked):
         "caller": "gateway:codex",
     }
     assert {key: request[key] for key in expected} == expected
+    update = {"type": "configuration_update", "reasoning": {"effort": "low"}}
+    assert asked([update, {"role": "user", "content": "hi"}], reasoning={"effort": "high"})["effort"] == "low"
     allowed = {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "function", "name": "f"}]}
     assert [tool["name"] for tool in asked("hi", tools=TOOLS, tool_choice=allowed)["tools"]] == ["f"]
 

@@ -164,6 +164,14 @@ def test_anthropics_sdk_runs_a_tool_loop_parses_a_schema_and_types_an_error(gate
     )
     final = runner.until_done()
     assert (cities, final.content[-1].text.strip(), final.model) == (["北京"], "Sunny there.", route.model)
+    if isinstance(route, Antigravity):
+        eventually(lambda: "(continued" in gateway.log.splitlines()[-1])
+    else:
+        assert [each["role"] for each in route.server.requests[-1]["messages"]] == [
+            "user",
+            "assistant",
+            "tool",
+        ]
     assert final.usage.input_tokens > 0 < final.usage.output_tokens
     parsed = client.messages.parse(**asking(route.structured({"city": "Zürich"})), output_format=Place)
     assert parsed.parsed_output == Place(city="Zürich")

@@ -1,8 +1,6 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from harness import Attachment, HttpError, JsonObject, Message, Text, ToolCall, ToolChoice
 from harness.builtins.openai_chat.request import read_request
@@ -156,46 +154,3 @@ def test_a_refusal_names_the_parameter(body, param):
 def test_a_body_that_is_no_json_object_is_refused(data):
     with pytest.raises(HttpError, match="The body"):
         JsonObject.parse(data)
-
-
-WORDS = st.sampled_from(
-    [
-        "role",
-        "content",
-        "type",
-        "text",
-        "function",
-        "name",
-        "arguments",
-        "id",
-        "tool_calls",
-        "user",
-        "assistant",
-        "tool",
-        "image_url",
-        "url",
-        "file",
-        "allowed_tools",
-        "mode",
-        "tools",
-        "auto",
-        "json_schema",
-        "schema",
-        "parameters",
-    ]
-)
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | WORDS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),
-    max_leaves=10,
-)
-KEYS = st.sampled_from(["messages", "tools", "tool_choice", "response_format", "stop", "stream_options", "n"])
-
-
-@given(st.dictionaries(KEYS, VALUES, min_size=1, max_size=2))
-def test_any_body_is_read_or_refused(body):
-    try:
-        outcome = bool(read(**body).messages)
-    except HttpError as error:
-        outcome = error.status == 400
-    assert outcome

@@ -46,6 +46,12 @@ def read_messages(body: JsonObject) -> list[Message]:
     return history
 
 
+def changed_tool(change: JsonObject) -> str:
+    """The name of the tool in a `tool_addition` or `tool_removal` block."""
+    tool = change.child("tool")
+    return (tool.child("definition") if "definition" in tool.values else tool).need("name", str)
+
+
 def _tool_result(part: JsonObject) -> Message:
     blocks = tuple(block for inner in part.parts("content") for block in _blocks(inner))
     return Message("tool", blocks, part.need("tool_use_id", str), bool(part.get("is_error", bool)))
@@ -82,6 +88,9 @@ def _blocks(part: JsonObject) -> Iterator[Block]:
             yield from _passages(part)
         case "tool_reference":
             yield Text(f"The tool {part.need('tool_name', str)} is now available.\n")
+        case "tool_addition" | "tool_removal" as kind:
+            state = "now" if kind == "tool_addition" else "no longer"
+            yield Text(f"The tool {changed_tool(part)} is {state} available.\n")
         case _:
             kinds = "text, image, document, search_result, thinking, tool_use, tool_result or tool_reference"
             raise part.error("type", f"must be {kinds}, in a message of the role that takes it.")

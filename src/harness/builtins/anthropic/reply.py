@@ -37,7 +37,8 @@ def error_json(error: HttpError) -> dict[str, Any]:
     kind = _ERROR_TYPES.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
     # Anthropic's clients know an overflow by these words, and then compact their history.
     prefix = "prompt is too long: " if error.code == "context_length_exceeded" else ""
-    return {"type": "error", "error": {"type": kind, "message": prefix + error.message}}
+    details = {"error_code": error.code}
+    return {"type": "error", "error": {"type": kind, "message": prefix + error.message, "details": details}}
 
 
 class MessageWriter(EventWriter):

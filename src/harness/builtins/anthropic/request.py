@@ -5,6 +5,7 @@ from typing import Any
 
 from harness import (
     Attachment,
+    HttpError,
     JsonObject,
     Note,
     OfferedTools,
@@ -14,10 +15,14 @@ from harness import (
     ToolChoice,
     split_system,
 )
-from harness.builtins.anthropic.content import read_messages, read_system
+from harness.builtins.anthropic.content import changed_tool, read_messages, read_system
 
 #: Claude Code offers this to switch on deferred loading. It cannot be called.
 _PLACEHOLDER = "DeferredToolPlaceholder"
+_REFUSED = {
+    "container": "No route runs code in a container.",
+    "compaction": "Ask the model for a summary instead.",
+}
 _MODES = {"auto": "auto", "any": "required", "tool": "required", "none": "none"}
 #: About what Anthropic counts for a large image.
 _ATTACHMENT_TOKENS = 1600
@@ -25,7 +30,10 @@ _ATTACHMENT_TOKENS = 1600
 
 def read_request(body: JsonObject, *, to_count: bool = False) -> tuple[Request, tuple[Note, ...]]:
     """The request, and what was left out of it. One that is only counted may have any tools."""
-    body.refuse({"container": "No route runs code in a container."})
+    body.refuse(_REFUSED)
+    if body.child("thread", required=False).get("type", str) == "continue":
+        # On this code, Anthropic's SDKs send the whole history instead.
+        raise HttpError(404, "thread_not_found", "The gateway keeps no threads. Send the whole history.")
     history = read_messages(body)
     if not history:
         raise body.error("messages", "must hold at least one message.", "missing_required_parameter")
@@ -64,7 +72,7 @@ def estimate_tokens(request: Request) -> int:
 
 def _tools(body: JsonObject) -> OfferedTools:
     tools = OfferedTools()
-    for tool in body.children("tools"):
+    for tool in _tools_in_force(body):
         if (kind := tool.get("type", str) or "custom") != "custom":
             tools.leave_out(kind)
         elif (name := tool.need("name", str)) != _PLACEHOLDER:
@@ -75,6 +83,22 @@ def _tools(body: JsonObject) -> OfferedTools:
     if body.get("mcp_servers", list):
         tools.leave_out("mcp_toolset")
     return tools
+
+
+def _tools_in_force(body: JsonObject) -> list[JsonObject]:
+    """`tools`, with the additions and removals that system messages make."""
+    tools = list(body.children("tools"))
+    removed: set[str] = set()
+    notices = (message for message in body.children("messages") if message.values["role"] == "system")
+    for change in (part for message in notices for part in message.parts("content")):
+        if change.values["type"] == "tool_removal":
+            removed.add(changed_tool(change))
+        elif change.values["type"] == "tool_addition":
+            removed.discard(name := changed_tool(change))
+            if "definition" in change.need("tool", dict):
+                tools = [tool for tool in tools if tool.get("name", str) != name]
+                tools.append(change.child("tool").child("definition"))
+    return [tool for tool in tools if tool.get("name", str) not in removed]
 
 
 def _tool_choice(body: JsonObject, tools: OfferedTools) -> ToolChoice:

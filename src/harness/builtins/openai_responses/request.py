@@ -1,6 +1,6 @@
 """A Responses body, read as a `Request`. No I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -27,7 +27,7 @@ _SERVER_ITEMS = (
 )
 
 
-def read_request(body: JsonObject, items: Iterable[JsonObject], toolbox: Toolbox) -> Request:
+def read_request(body: JsonObject, items: Sequence[JsonObject], toolbox: Toolbox) -> Request:
     """The request with this whole history. Its tools, and those that the history adds, go in `toolbox`."""
     body.refuse(_REFUSED)
     toolbox.add(body.children("tools"))
@@ -38,14 +38,20 @@ def read_request(body: JsonObject, items: Iterable[JsonObject], toolbox: Toolbox
         history.insert(0, Message("system", (Text(instructions),)))
     system, messages = split_system(history)
     tool_choice = toolbox.choice(body)
+    latest_first = [
+        *(item for item in reversed(items) if item.values.get("type") == "configuration_update"),
+        body,
+    ]
+    efforts = (each.child("reasoning", required=False).get("effort", str) for each in latest_first)
+    text = next((each for each in latest_first if each.get("text", dict)), body).child("text", required=False)
     return Request(
         messages,
         system,
         model=body.get("model", str) or "",
-        effort=body.child("reasoning", required=False).get("effort", str) or "",
+        effort=next(filter(None, efforts), ""),
         tools=toolbox.offered.specs,
         tool_choice=tool_choice,
-        schema=_schema(body.child("text", required=False).child("format", required=False)),
+        schema=_schema(text.child("format", required=False)),
         temperature=body.number("temperature", float, 0, 2),
         max_tokens=body.number("max_output_tokens", int, 1),
     )
@@ -86,6 +92,8 @@ def _read_item(item: JsonObject, toolbox: Toolbox) -> Message | None:
             return Message("tool", (Text(text),), item.need("call_id", str))
         case "additional_tools":
             toolbox.add(item.children("tools"))
+        case "configuration_update":
+            item.refuse({"tools": "Change the request's own `tools`."})
         case "current_time_reminder":
             return Message("system", (Text(f"The time is {item.need('current_time', str)}."),))
         case kind if kind not in _SERVER_ITEMS:
