@@ -1,8 +1,8 @@
 """Recorded sessions of real coding clients, replayed through `harness serve` beside one agy for each call.
 
 The simulated agy takes 2 s to start and 0.5 s to its first token, so no driver can wait less than a fifth
-of the peer's time. The replay pauses only where a person typed. Each session has a server and a home of
-its own, and all run at once, since they mostly sleep.
+of the peer's time. The replay pauses only where a person typed. Each session has a server and a new home
+with no settings, and all run at once, since they mostly sleep.
 """
 
 import json
@@ -76,8 +76,6 @@ def offer_called_tools(request, from_here_on):
 def replay(user, requests):
     """The milliseconds of each model call by its number, and the seconds of each wait for agy's start."""
     user.agy.configure(**TIMING)
-    # As `launch -m` does, tell the server which model the client will name.
-    user.configure("default-model", model=next(each["body"]["model"] for each in requests if each["reply"]))
     waits, cold, ids = {}, [], {}
     with Gateway(user) as gateway:
         for number, request in enumerate(requests):

@@ -148,10 +148,17 @@ def test_tool_calls_that_were_never_answered_do_not_keep_out_a_conversation_in_u
     assert decide([*abandoned, chat], [], [], Limits(8, 2, 300), 101).retire == abandoned[:1]
 
 
-def test_side_calls_give_way_to_the_conversation_before_them_and_to_its_spares():
+def test_the_conversation_that_has_just_finished_outranks_older_ones_and_spares():
+    older = [idle("parent", 0, awaits_tools=True), idle("x", 1, turn=5), idle("y", 2, turn=5)]
+    newest = idle("small", 3, tokens=900)
+    plan = decide([*older, newest], [], [Demand(launch, 4) for launch in "abcd"], Limits(8, 6, 30), 4)
+    assert plan.retire == older[1:]
+
+
+def test_an_earlier_side_call_gives_way_to_the_conversation_before_it_and_to_spares():
     main, side_calls = idle("main", 0), [idle(name, 1, tokens=900) for name in ("title", "tags")]
     plan = decide([main, *side_calls], [], [Demand("a", 4), Demand("b", 1)], Limits(8, 6, 30), 2)
-    assert (plan.retire, plan.new_spares) == (side_calls, list("abaaa"))
+    assert (plan.retire, plan.new_spares) == (side_calls[:1], list("abaa"))
 
 
 def test_neither_a_turn_in_progress_nor_two_models_in_turn_waste_a_spare():

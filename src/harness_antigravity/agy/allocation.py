@@ -174,9 +174,11 @@ def _ranked(resting: Sequence[Slot], demands: Sequence[Demand], now: float) -> l
     finished = [slot for slot in conversations if slot not in awaiting]
     side_calls = [slot for slot in finished if slot.turn < 2 and slot.tokens * _SIDE_CALL_RATIO < largest]
     main = [slot for slot in finished if slot not in side_calls]
-    likely = awaiting or main[:1]
-    # A conversation that has been continued before is the likelier to go on.
-    older = sorted((slot for slot in main if slot not in likely), key=lambda slot: slot.turn < 2)
+    # Whatever it looks like, the conversation that has just had a turn may have the next at once.
+    likely = list(dict.fromkeys([*(awaiting or main[:1]), *conversations[:1]]))
+    older = [slot for slot in main if slot not in likely]
+    # Beyond the newest, a conversation that has been continued before is the likelier to go on.
+    older[1:] = sorted(older[1:], key=lambda slot: slot.turn < 2)
 
     # The first spare of each launch, then the second of each, and so on.
     rounds: list[list[Slot | Demand]] = [[] for _ in range(max([3, *(each.spares for each in demands)]))]
@@ -200,6 +202,6 @@ def _ranked(resting: Sequence[Slot], demands: Sequence[Demand], now: float) -> l
         *older[:1],
         *(place for later in further for place in later),
         *older[1:],
-        *side_calls,
+        *(slot for slot in side_calls if slot not in likely),
         *surplus,
     ]

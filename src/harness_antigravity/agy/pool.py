@@ -88,7 +88,7 @@ class Pool:
         else:
             self._retire(slot, lease.session)
         self._budget.mark_used()
-        # Not at once: the caller may be about to say that the conversation awaits tools, or to drop it.
+        # Not at once, so that the answer does not wait for a spare to be started.
         self._rebalance_soon()
 
     def expect(self, launch: Launch, spares: int) -> None:
