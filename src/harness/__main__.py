@@ -1,5 +1,5 @@
 import sys
 
-from harness.cli.main import main
+from harness.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

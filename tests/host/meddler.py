@@ -8,6 +8,7 @@ from dataclasses import replace
 import harness
 
 print("noise from the import")
+atexit.register(print, "noise from the exit")
 seen = []
 
 
@@ -67,7 +68,6 @@ def configure(parser):
 
 def run(args, invocation):
     async def work(context):
-        atexit.register(print, "noise from the exit")
         subprocess.run([sys.executable, "-c", "print('noise from a child')"], check=True)
         if args.crash:
             raise KeyError("oops")

@@ -53,7 +53,7 @@ class _Report:
 
 
 def run(args: argparse.Namespace) -> int:
-    with reserved_stdout(restore=True) as stdout:
+    with reserved_stdout(restore=args.restore_stdout) as stdout:
         return _run(args, _Report(args.json, stdout))
 
 

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import argparse
 import errno
+import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -154,8 +156,9 @@ def _run(argv: Sequence[str] | None) -> int:
     from harness.profiles.profile import Selection
 
     args.selection = Selection.of(args.profile, patches)
+    args.restore_stdout = argv is not None
     if plugins:
-        return plugins.run(args, restore_stdout=argv is not None)
+        return plugins.run(args)
     status: int = import_module(f"harness.cli.{args.command or 'dump'}").run(args)
     sys.stdout.flush()
     return status
@@ -164,7 +167,8 @@ def _run(argv: Sequence[str] | None) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `harness` command and return its exit status."""
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         return _run(argv)
     except KeyboardInterrupt:
@@ -181,6 +185,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+
+
+def program() -> int:
+    """The console script: `main` in a process of its own, which ends with it."""
+    # Imports make objects that live to the end. Searching them for cycles, on the way and again at the
+    # exit, would take a seventh of a short command's time.
+    gc.set_threshold(50_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def _in_words(error: OSError) -> str:

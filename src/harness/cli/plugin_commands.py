@@ -44,11 +44,11 @@ class PluginCommandLine:
             if configure := getattr(self._module(), "configure", None):
                 configure(parser)
 
-    def run(self, args: argparse.Namespace, *, restore_stdout: bool) -> int:
+    def run(self, args: argparse.Namespace) -> int:
         from harness.cli.invocation import Invocation
         from harness.cli.running import reserved_stdout
 
-        with reserved_stdout(restore=restore_stdout) as stdout, self._blaming(args.verbose):
+        with reserved_stdout(restore=args.restore_stdout) as stdout, self._blaming(args.verbose):
             invocation = Invocation(args, self._by_name[self._chosen].plugin, stdout)
             return int(self._module().run(args, invocation) or 0)
 

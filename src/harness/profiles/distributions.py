@@ -111,7 +111,7 @@ def _read(name: str, metadata: Path) -> Distribution | None:
         {entry.name: entry.value for entry in entry_points.select(group=group)}
         for group in ("harness.bundles", "harness.plugins", "console_scripts")
     )
-    is_host = scripts.get("harness") == "harness.cli.main:main"
+    is_host = scripts.get("harness", "").startswith("harness.cli.main:")
     return Distribution(name, metadata, bundles, plugins, is_host, project)
 
 
