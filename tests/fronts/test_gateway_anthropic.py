@@ -117,6 +117,15 @@ def test_overflow_and_a_spent_quota_read_as_claude_code_needs(gateway, stream):
     assert failure("SERVER")[:3] == (502, None, "api_error")
 
 
+def test_a_routes_refusal_has_a_status_that_claude_code_does_not_try_to_mend(gateway):
+    asked = body(script(["fail", "INVALID_REQUEST"]))
+    agents = ({"user-agent": name} for name in ("claude-cli/2.1.358", "Anthropic/Python"))
+    assert [gateway.http.post("/messages", json=asked, headers=each).status_code for each in agents] == [
+        424,
+        400,
+    ]
+
+
 def test_a_failure_after_text_is_an_error_event_and_no_stop(gateway):
     events = events_of(
         gateway.http.post("/messages", json=body(script("half", ["fail", "SERVER"]), stream=True))

@@ -1,6 +1,7 @@
 """What OpenAI's own client sees, from one gateway over a scripted route."""
 
 import json
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -118,6 +119,9 @@ def test_a_client_that_ignores_the_retry_header_is_stopped_by_the_status(gateway
     codes = ["QUOTA", "NOT_INSTALLED", "RATE_LIMIT", "SERVER"]
     statuses = [gateway.post(script(["fail", code]), {"user-agent": agent}).status_code for code in codes]
     assert statuses == [402, 400, 429, 502]
+    said = gateway.post(script(["fail", "QUOTA", None, "RESOURCE_EXHAUSTED (429)"]), {"user-agent": agent})
+    assert not re.search("(?i)429|exhausted", said.text)
+    assert said.json()["error"]["message"].replace("\u2060", "") == "QUOTA: RESOURCE_EXHAUSTED (429)"
 
 
 def test_the_route_gets_every_parameter_that_it_can_honour(gateway, route):

@@ -121,6 +121,8 @@ class Route(harness.Route):
             case ["wait", file]:
                 while not Path(file).exists():
                     await asyncio.sleep(0.01)
+            case ["fail", code, retry, message]:
+                raise harness.RouteError(harness.ErrorCode(code), message, retry)
             case ["fail", code, *retry]:
                 raise harness.RouteError(harness.ErrorCode(code), "as scripted", *retry)
             case ["print", text]:

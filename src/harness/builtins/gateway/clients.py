@@ -6,6 +6,12 @@ from harness import HttpError
 
 #: opencode, and pi through OpenAI's JavaScript SDK, repeat every 429 and 5xx whatever the headers say.
 _RETRIES_BY_STATUS = re.compile(r"opencode|ai-sdk/|OpenAI/JS")
+#: They also repeat any call whose message holds one of these, such as a provider's words that we quote.
+_RETRY_WORDS = re.compile(
+    r"(?i)429|50[0234]|524|rate.?(limit|increased)|too.many|overloaded|unavailable|exhausted|capacity|error"
+    r"|terminated|fetch|connect|socket|time.?out|timed out|try again|your request|retry delay|ended without"
+)
+_WORD_JOINER = "\u2060"
 
 
 def caller_of(user_agent: str) -> str:
@@ -25,8 +31,11 @@ def fit_error(error: HttpError, user_agent: str) -> HttpError:
             wait = 5000
     elif not error.retryable and _RETRIES_BY_STATUS.search(user_agent):
         status = 402 if status == 429 else 400 if status >= 500 else status
-        # pi also repeats a call whose message quotes one of those statuses.
-        message = re.sub(r"\b(?:(4)29|(5)0[0234])\b", r"\1\2xx", message)
+        # The character is invisible, so the user reads the same words.
+        message = _RETRY_WORDS.sub(lambda word: _WORD_JOINER.join(word[0]), message)
+    elif error.code == "invalid_request" and user_agent.startswith("claude-cli"):
+        # After a 400, Claude Code sends the request up to three more times, each with fewer features.
+        status = 424
     return HttpError(
         status, error.code, message, param=error.param, retryable=error.retryable, retry_after_ms=wait
     )
