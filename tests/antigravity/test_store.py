@@ -119,12 +119,27 @@ async def test_a_server_of_the_first_release_can_go_on_beside_this_one(user, fil
             assert (await turn(agy, "x", second)).lost
 
 
+async def test_a_store_that_another_process_is_writing_holds_up_only_the_work_that_needs_it(file):
+    async with engine() as agy:
+        agy.threads.put(b"first", Thread(Conversation("a", 1), {}))
+        await agy.threads.find(b"first")
+        with closing(sqlite3.connect(file, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            agy.threads.put(b"second", Thread(Conversation("b", 1), {}))
+            taking = asyncio.create_task(agy.threads.take(b"second"))
+            assert ((await turn(agy, "hi")).text, taking.done()) == ("OK\n", False)
+        assert (await taking).conversation.id == "b"
+        assert await agy.threads.take(b"first")
+
+
 async def test_the_store_and_its_lock_files_are_bounded(user, file):
     stale = user.write(file.parent / "locks" / "stale", "")
     os.utime(stale, (0, 0))
     async with engine() as agy:
         for number in range(3001):
             agy.threads.put(b"%d" % number, Thread(Conversation(str(number), 1), {}))
+            await agy.threads.find(b"")
+        assert file.with_name("state.db-wal").stat().st_size < 12_000_000
     with closing(sqlite3.connect(file, isolation_level=None)) as database:
         assert database.execute("SELECT count(*) FROM threads").fetchone()[0] <= 2500
         database.execute("UPDATE threads SET used_at = 0 WHERE conversation = '2999'")

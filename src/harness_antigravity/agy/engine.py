@@ -51,7 +51,7 @@ class Agy:
         self._pool = Pool(self.settings, self._spawner, keep_spares=long_lived)
         self.queries = Queries(self.settings, self._spawner)
         self.catalog = Catalog(self.settings, cache_dir, self.queries, self._spawner, long_lived=long_lived)
-        self._store = Store(state_dir)
+        self._store = Store(state_dir, brief=True)
         self._locks = Locks(self._store)
         self.threads = Threads(self._store)
 

@@ -1,16 +1,15 @@
 """The SQLite file that all harness processes of one user share. It appears at the first write."""
 
 import asyncio
-import itertools
 import logging
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness import ErrorCode, HarnessError, RouteError
 
@@ -45,36 +44,42 @@ _BOUNDED = (
     ("conversations", "length(workspace) > 0", 10_000),
 )
 _KEPT_SECONDS = 30 * 86400
-_WRITES_BETWEEN_PRUNINGS = 500
+#: How often the tables are pruned, and the write-ahead log gets a chance to be folded into the file.
+_WRITES_BETWEEN_TIDYING = 200
 
 
 class Store:
     """A connection to the file. Building one does no I/O, and `aclose` must follow its use.
 
-    All work runs on one thread, in order, so a wait for the disk or another process holds up no request.
+    Work runs in order on a thread of its own, so a wait for the disk or another process holds up no
+    request. With `brief`, for a store whose work is always a few statements, it skips that thread whenever
+    it needs no wait: the two switches of thread cost more than such work.
+
     Work raises `HarnessError` where the file cannot be used. With `or_in_memory` it runs instead, from
     then on, on a database that only this object has.
     """
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, *, brief: bool = False) -> None:
+        self._brief = brief
         self.folder = state_dir / "antigravity"
         self._path = self.folder / "state.db"
         self._thread = ThreadPoolExecutor(1, "store")
         self._connection: Connection | None = None
         self._in_memory: Connection | None = None
         self._opened: int | None = None
-        self._writes = itertools.count()
+        self._queued: set[Future[Any]] = set()
+        self._writes_until_tidying = 0
         self._used = False
         self._closed = False
         self._has_failed = False
 
     async def read(self, work: Callable[[Connection], T], *, or_in_memory: bool = False) -> T:
         """Run `work` on one snapshot."""
-        return await asyncio.wrap_future(self._submit(work, writes=False, or_in_memory=or_in_memory))
+        return await _result(self._submit(work, writes=False, or_in_memory=or_in_memory))
 
     async def write(self, work: Callable[[Connection], T], *, or_in_memory: bool = False) -> T:
         """Run `work` as one transaction."""
-        return await asyncio.wrap_future(self._submit(work, writes=True, or_in_memory=or_in_memory))
+        return await _result(self._submit(work, writes=True, or_in_memory=or_in_memory))
 
     def write_later(self, work: Callable[[Connection], None]) -> None:
         """Queue `work` as one transaction, which runs in memory if it must."""
@@ -120,7 +125,25 @@ class Store:
         if self._closed:
             raise RouteError(ErrorCode.ABORTED, "harness is shutting down.")
         self._used = True
-        return self._thread.submit(run)
+        if self._needs_no_wait():
+            # Whatever goes wrong is rolled back, and is waited out or reported by the thread.
+            with suppress(sqlite3.Error, HarnessError):
+                assert self._connection
+                done: Future[T] = Future()
+                done.set_result(self._transact(self._connection, work, writes=writes))
+                return done
+        queued = self._thread.submit(run)
+        self._queued.add(queued)
+        queued.add_done_callback(self._queued.discard)
+        return queued
+
+    def _needs_no_wait(self) -> bool:
+        """Whether the thread is idle, and has left the present file open and tidy."""
+        if not self._brief or self._queued or self._has_failed or self._writes_until_tidying <= 0:
+            return False
+        with suppress(OSError):
+            return bool(self._connection) and self._inode() == self._opened
+        return False
 
     def _run(self, work: Callable[[Connection], T], *, writes: bool) -> T:
         try:
@@ -129,8 +152,9 @@ class Store:
                 self._close()
             if not (writes or self._connection or self._path.exists()):
                 return work(self._memory())
-            self._connection = self._connection or self._open()
-            return self._transact(self._connection, work, writes=writes)
+            self._connection = database = self._connection or self._open()
+            with _allowed_to_wait(database):
+                return self._transact(database, work, writes=writes)
         except (sqlite3.Error, OSError) as error:
             self._close()
             raise self.unusable(error) from None
@@ -140,8 +164,11 @@ class Store:
             database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             # Each time, because a newer release may start while this process runs.
             self._check_format(database)
-            if writes and not next(self._writes) % _WRITES_BETWEEN_PRUNINGS:
-                _prune(database)
+            if writes:
+                if self._writes_until_tidying <= 0:
+                    _prune(database)
+                    self._writes_until_tidying = _WRITES_BETWEEN_TIDYING
+                self._writes_until_tidying -= 1
             return work(database)
 
     def _memory(self) -> Connection:
@@ -155,7 +182,9 @@ class Store:
         if not self._path.exists():
             self._path.touch(mode=0o600)
         self._opened = self._inode()
-        database = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
+        database = sqlite3.connect(
+            self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
         try:
             if not self._check_format(database):
                 _use_wal(database)
@@ -193,6 +222,20 @@ class Store:
         self._close()
         if self._in_memory:
             self._in_memory.close()
+
+
+async def _result(future: Future[T]) -> T:
+    return future.result() if future.done() else await asyncio.wrap_future(future)
+
+
+@contextmanager
+def _allowed_to_wait(database: Connection) -> Iterator[None]:
+    """Only within this block does the connection wait for another process, or for the disk."""
+    database.executescript(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}; PRAGMA wal_autocheckpoint = 1000")
+    try:
+        yield
+    finally:
+        database.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_autocheckpoint = 0")
 
 
 def _create_tables(database: Connection) -> None:
