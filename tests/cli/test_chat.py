@@ -1,3 +1,5 @@
+import subprocess
+
 import pexpect
 import pytest
 
@@ -108,6 +110,27 @@ def test_what_is_no_command_or_no_model_is_refused_and_changes_nothing(user):
         True,
         False,
     )
+
+
+def test_a_chat_starts_on_an_unlisted_model_only_if_its_route_is_named(user, puppets):
+    puppets.set("two", models={"big": {}, "llama3:latest": {}}, known=False)
+    assert "chat -m one/nosuch" in user.run("chat", "-m", "nosuch", stdin="hi", status=1).stderr
+    assert not puppets.asked
+    answers = [user.run("chat", "-m", name, stdin="hi").stdout for name in ("one/nosuch", "big", "llama3")]
+    assert answers == ["one:nosuch\n", "two:big\n", "two:llama3\n"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_piped_line_in_another_encoding_is_not_sent_garbled(user, puppets, encoding):
+    with user.start("chat", stdin=subprocess.PIPE, encoding=None) as chat:
+        assert b"not UTF-8" in chat.communicate("café\n".encode(encoding))[1]
+    assert (chat.returncode, puppets.asked) == (1, [])
+
+
+def test_on_a_terminal_ask_says_which_conversation_it_goes_on_from(user, puppets, terminal):
+    user.run("ask", "From another \x1b[2Jterminal")
+    assert ": From another [2Jterminal" in terminal("ask", "-c", "hi").read()
+    assert user.run("ask", "-c", "hi").stderr == ""
 
 
 def test_a_model_is_taken_by_its_label_or_without_its_level(user):

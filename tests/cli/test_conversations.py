@@ -2,11 +2,15 @@ import json
 import os
 import subprocess
 import time
+from contextlib import ExitStack
+from itertools import takewhile
+from pathlib import Path
 
 import pytest
 
 from support.agy import inline
 from support.puppet_routes import Puppets
+from support.user import eventually
 
 
 @pytest.fixture
@@ -66,6 +70,56 @@ def test_a_history_does_not_follow_a_new_default_or_a_removed_alias_to_another_r
     assert puppets.asked == ["one", "two", "one", "two"]
 
 
+def test_a_history_does_not_move_to_a_new_default_that_only_falls_back_on_its_model(user, puppets):
+    ask(user, "a")
+    aliases = {"models": {"smart": ["two/x", "one"]}}
+    puppets.mount("one", "two", aliases=aliases, default_model={"model": "smart"})
+    ask(user, "-c", "b")
+    ask(user, "-c", "-m", "smart", "c")
+    assert puppets.asked == ["one", "one", "two"]
+
+
+def test_an_open_chat_does_not_follow_a_new_default(user, puppets):
+    with user.start("chat", stdin=subprocess.PIPE) as chat:
+
+        def send(line):
+            print(line, file=chat.stdin, flush=True)
+            return chat.stdout.readline()
+
+        def has_reloaded():
+            print("/model\n/usage", file=chat.stdin, flush=True)
+            lines = [*takewhile(lambda line: not line.startswith("this chat"), chat.stdout)]
+            return any(line.startswith("three/") for line in lines)
+
+        assert send("a") == "one:\n"
+        puppets.mount("three", "one")
+        eventually(has_reloaded)
+        assert (send("b"), send("/model three\nc")) == ("one:\n", "three:\n")
+        assert chat.communicate()[1].count("Using three.") == 1  # only after the user chose it
+
+
+@pytest.mark.parametrize("command", [["ask", "new"], ["chat"]])
+def test_an_older_conversation_does_not_stand_in_for_one_that_got_no_answer(user, puppets, command):
+    older = ask(user, "private")
+    puppets.set("one", steps=[["fail", "SERVER"]])
+    user.run(*command, stdin="new", status=1)
+    assert f"--conversation {older}" in user.run("ask", "-c", "-m", "two", "again", status=1).stderr
+    assert "two" not in puppets.asked
+    user.run("ask", "--conversation", older, "fails", status=1)
+    assert ask(user, "--conversation", older, "-m", "two", "b") == older
+    user.run("ask", "-c", "-m", "one", "fails", status=1)
+    assert ask(user, "-c", "c") == older
+    assert questions(puppets.requests[-1]) == ["private", "b", "c"]
+
+
+def test_an_answer_whose_reader_has_left_is_saved(user, puppets):
+    with user.start("ask", stdin=subprocess.PIPE) as process:
+        process.stdout.close()
+        process.stdin.write("a")
+    ask(user, "-c", "b")
+    assert questions(puppets.requests[-1]) == ["a", "b"]
+
+
 def test_they_are_listed_shown_and_deleted(user, puppets, folder):
     puppets.set("one", steps=[["think", "hmm"], "**Yes.**"])
     first, second = ask(user, "-s", "Be brief.", "first?"), ask(user, "second?")
@@ -98,6 +152,20 @@ def test_two_processes_that_go_on_from_one_conversation_lose_nothing(user, puppe
         assert "has gone on elsewhere" in chat.communicate("from chat\n")[1]
     shown = [user.run("conversations", "show", it["id"]).stdout for it in listed(user)]
     assert [("from ask" in text, "from chat" in text) for text in shown] == [(False, True), (True, False)]
+
+
+def test_processes_that_save_one_conversation_at_the_same_moment_lose_nothing(user, puppets):
+    first = ask(user, "a")
+    slow_disk = "import os, time\nos.fsync = lambda descriptor: time.sleep(0.3)\n"
+    user.write(Path(user.env["PYTHONPATH"], "sitecustomize.py"), slow_disk)
+    with ExitStack() as stack:
+        chats = [stack.enter_context(user.start("chat", "-c", stdin=subprocess.PIPE)) for _ in range(2)]
+        assert all(first in chat.stderr.readline() for chat in chats)
+        for chat in chats:
+            chat.stdin.write("more")
+            chat.stdin.close()
+        assert [chat.wait() for chat in chats] == [0, 0]
+    assert [it["messages"] for it in listed(user)] == [4, 4]
 
 
 def test_one_past_the_retention_is_deleted(user, puppets, folder):

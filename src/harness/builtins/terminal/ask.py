@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
@@ -48,6 +49,8 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
 
     async def ask(context: PluginContext) -> int:
         session = Session(context, args)
+        if args.resume and sys.stderr.isatty():
+            tell(session.introduction())
         one_off = not session.saving and not session.request.messages
         session.change(schema=schema, one_off=one_off, streamed=args.format != "json")
         output = (

@@ -60,6 +60,7 @@ class _Chat:
         self._host = context.host
         self._stdout = stdout
         self._session = Session(context, args)
+        self._named_model: str | None = args.model
         self._typed_history = context.state_dir / "chat-history" if self._session.saving else None
         #: The files for the next message, by name.
         self._files: dict[str, inputs.Part] = {}
@@ -68,13 +69,16 @@ class _Chat:
         self._last = self._total = Usage()
 
     async def run(self) -> int:
+        # `ROUTE/MODEL` is the way to a model that is not listed.
+        if self._named_model and self._named_model.partition("/")[0] not in self._host.routes:
+            self._session.change(model=await model_choice.listed_name(self._host, self._named_model))
         try:
             self._prepare()
         except RouteError:  # A name such as `org/model` means something only once its catalog is known.
             await self._host.query_routes(lambda route: route.models())
             self._prepare()
-        if count := len(self._session.request.messages):
-            tell(f"Going on from conversation {self._session.conversation.id}, which has {count} messages.")
+        if self._session.conversation.id:
+            tell(self._session.introduction())
         failed = False
         async for text in keyboard.messages(self._stdout, self._completions, self._typed_history):
             if text.strip() == "/exit":
@@ -94,6 +98,7 @@ class _Chat:
         return int(failed and not sys.stdin.isatty())
 
     async def _handle(self, text: str) -> None:
+        self._session.pin_model()  # The config may have been reloaded since the last message.
         # "/etc/hosts is what?" is a message, and so is "//tmp is full", less its first slash.
         if found := re.fullmatch(r"(/[\w?-]*)(?:\s+(.*))?", text.strip(), re.DOTALL):
             await self._run_command(found[1], found[2] or "")
@@ -151,7 +156,8 @@ class _Chat:
         if name:
             name = await model_choice.listed_name(self._host, name)
             effort, levels = self._session.request.effort, self._host.describe(name).efforts
-            self._change(model=name, effort=nearest_effort(effort, levels))
+            self._session.choose_model(name, nearest_effort(effort, levels))
+            self._prepare()
             if self._session.request.effort != effort:
                 self._choose_effort("")
         else:

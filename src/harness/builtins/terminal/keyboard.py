@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from harness import read_lines
+from harness import HarnessError, read_lines
 from harness.builtins.terminal.display import shares_terminal
 
 if TYPE_CHECKING:
@@ -78,4 +78,8 @@ def _made_private(file: Path) -> bool:
 
 async def _piped() -> AsyncIterator[str]:
     async for line in read_lines(0):
-        yield line.decode("utf-8-sig", "replace").rstrip("\r\n")
+        try:
+            text = line.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise HarnessError("stdin has a line that is not UTF-8. Save the input as UTF-8.") from None
+        yield text.rstrip("\r\n")

@@ -39,7 +39,10 @@ async def listed_name(host: Host, name: str) -> str:
     if model == name and len(owners) == 1:
         return f"{owners[0]}/{name}"
     if route.name not in failures:
-        raise HarnessError(f"{route.name} lists no model {model}. /model lists the models.")
+        raise HarnessError(
+            f"{route.name} lists no model {model}. `harness models`, or /model in a chat, lists them. "
+            f"To use it all the same, start with `harness chat -m {route.name}/{model}`."
+        )
     tell(f"warning: {route.name} cannot list its models, so {model} may be none of them.")
     return name
 
@@ -59,7 +62,7 @@ def _is_alias(host: Host, name: str) -> bool:
 
 
 def _lists(route: Route, catalog: Sequence[Model], name: str) -> bool:
-    """Whether a catalog has this id or label, or has it with an effort at its end."""
+    """Whether a catalog has this id or label, or has it with an effort or Ollama's default tag at its end."""
     names = {each.casefold() for model in catalog for each in (model.id, model.label)}
-    wanted = (name, *(f"{name}-{effort}" for effort in route.describe(name).efforts))
+    wanted = (name, f"{name}:latest", *(f"{name}-{effort}" for effort in route.describe(name).efforts))
     return any(each.casefold() in names for each in wanted)

@@ -8,7 +8,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from harness import (
 
 FORMAT = 1
 _DAY = 86400
+_LOCK_SECONDS = 5
 _BLOCKS = {"text": Text, "reasoning": Reasoning, "tool-call": ToolCall, "attachment": Attachment}
 _BLOCK_NAMES = {kind: name for name, kind in _BLOCKS.items()}
 
@@ -36,12 +37,18 @@ class Conversation:
     """A conversation's settings and history, and where it is saved."""
 
     request: Request
-    #: Each `ROUTE/MODEL` that the request's model stood for at the last answer.
+    #: Each `ROUTE/MODEL` that the request's model stood for at the last answer. Empty for a new choice.
     members: tuple[str, ...] = ()
     #: Empty until it is saved.
     id: str = ""
     #: Tells whether another process has written its file since this one read or wrote it.
     version: tuple[int, ...] = ()
+
+    @property
+    def title(self) -> str:
+        """The start of the first message's last paragraph: files and piped text come before the question."""
+        paragraph = self.request.messages[0].text.rstrip().rpartition("\n\n")[2]
+        return " ".join(paragraph[:60].split()) or "(an attachment)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +67,8 @@ class SavedConversations:
 
     def __init__(self, context: PluginContext) -> None:
         self._folder = context.plugin_dir / "conversations" / context.host.profile.name
+        #: Exists from when a new conversation gets no answer until the next one is saved.
+        self._unanswered = self._folder / ".unanswered"
         self._retention: int = context.config["retentionDays"] * _DAY
 
     def ids(self) -> list[str]:
@@ -84,25 +93,42 @@ class SavedConversations:
             members = tuple(header["members"])
             return Conversation(Request(messages, **settings), members, conversation_id, _version(status))
 
+    def load_last(self) -> Conversation:
+        """The conversation that `-c` means. An older one never stands in for one that got no answer."""
+        conversation = self.load(None)
+        if self._unanswered.exists():
+            raise HarnessError(
+                "the last conversation got no answer, so there is nothing to go on from. Ask again without "
+                f"-c, or go on from the one before it with `--conversation {conversation.id}`."
+            )
+        return conversation
+
+    def mark_unanswered(self) -> None:
+        """Record that a new conversation got no answer. Nothing of it is kept."""
+        with suppress(OSError):
+            self._unanswered.touch(mode=0o600)
+
     def save(self, conversation: Conversation) -> None:
         """Write it, under a new id if another process has gone on from it meanwhile. Raises `OSError`."""
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        name = conversation.id
-        while not name or self._version_on_disk(name) not in ((), conversation.version):
-            name = os.urandom(4).hex()
         request = conversation.request
         header = {
             "format": FORMAT,
-            "title": " ".join(_title(request.messages[0]).split()),
+            "title": conversation.title,
             "messages": len(request.messages),
             "members": conversation.members,
             **{key: getattr(request, key) for key in ("model", "effort", "temperature", "system")},
         }
         lines = (json.dumps(each, ensure_ascii=False) for each in (header, *map(_fields, request.messages)))
         data = "".join(f"{line}\n" for line in lines).encode("utf-8", "surrogatepass")
-        write_atomically(self._file(name), data)
-        conversation.id, conversation.version = name, self._version_on_disk(name)
+        name = conversation.id
+        with self._locked() if name else nullcontext():
+            while not name or self._version_on_disk(name) not in ((), conversation.version):
+                name = os.urandom(4).hex()
+            write_atomically(self._file(name), data)
+            conversation.id, conversation.version = name, self._version_on_disk(name)
+        self._unanswered.unlink(missing_ok=True)
 
     def delete(self, conversation_ids: list[str] | None) -> int:
         """Delete these, or for None all, and give their number. If one is unknown, none is deleted."""
@@ -118,7 +144,7 @@ class SavedConversations:
         """Delete what is past the retention. It looks once a day, since scripts can leave many files."""
         marker = self._folder / ".swept"
         with suppress(OSError):
-            if marker.exists() and time.time() - marker.stat().st_mtime < _DAY:
+            if marker.exists() and abs(time.time() - marker.stat().st_mtime) < _DAY:
                 return
             marker.touch(mode=0o600)
             for updated, file in self._files():
@@ -150,6 +176,14 @@ class SavedConversations:
         return ()
 
     @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Keep other processes from replacing a file between the check of its version and the write."""
+        from filelock import FileLock
+
+        with FileLock(self._folder / ".lock", timeout=_LOCK_SECONDS, mode=0o600):
+            yield
+
+    @contextmanager
     def _reading(self, conversation_id: str) -> Iterator[tuple[Any, Iterator[bytes], os.stat_result]]:
         """A file's header, further lines and status. What cannot be understood raises `HarnessError`."""
         path = self._existing_file(conversation_id)
@@ -166,11 +200,6 @@ class SavedConversations:
 
 def _version(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_mtime_ns, status.st_size
-
-
-def _title(message: Message) -> str:
-    """The start of the last paragraph, because files and piped text come before the question."""
-    return message.text.rstrip().rpartition("\n\n")[2][:60] or "(an attachment)"
 
 
 def _fields(message: Message) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from harness import (
     TextDelta,
     describe,
 )
+from harness.builtins.terminal.display import without_controls
 from harness.builtins.terminal.saved import Conversation, SavedConversations
 
 
@@ -58,12 +59,15 @@ class Session:
         self.answer: Answer | None = None
         self._answered_by = ""
         self.conversation = Conversation(Request(()))
-        if args.resume or args.conversation is not None:
+        if args.resume:
+            self.conversation = self._saved.load_last()
+        elif args.conversation is not None:
             self.conversation = self._saved.load(args.conversation)
-            self.change(model=self._model_as_before())
-        options = {key: getattr(args, key) for key in ("model", "effort", "system", "temperature")}
-        if options["model"] not in (None, self.request.model):
-            self.change(effort="")  # The saved one was chosen for another model.
+        self.pin_model()
+        if args.model is not None:
+            # The saved effort was chosen for the saved model.
+            self.choose_model(args.model, self.request.effort if args.model == self.request.model else "")
+        options = {key: getattr(args, key) for key in ("effort", "system", "temperature")}
         given = {key: value for key, value in options.items() if value is not None}
         self.change(caller=args.command, workspace=Path.cwd(), **given)
 
@@ -75,21 +79,37 @@ class Session:
     def change(self, **settings: Any) -> None:
         self.conversation.request = replace(self.request, **settings)
 
+    def choose_model(self, name: str, effort: str) -> None:
+        """Go on with the model that the user names, wherever the history has been so far."""
+        self.conversation.members = ()
+        self.change(model=name, effort=effort)
+
+    def pin_model(self) -> None:
+        """Name the model in full if its name has come to mean another, which the history must not go to."""
+        before = self.conversation.members
+        if before and not set(self._members()[:1]) & set(before):
+            self.change(model=before[0])
+
+    def introduction(self) -> str:
+        """Says which saved conversation this is, since another terminal may have had the last one."""
+        return without_controls(f"Going on from {self.conversation.id}: {self.conversation.title}")
+
     def start_over(self) -> None:
         self.conversation = Conversation(replace(self.request, messages=()))
 
     async def send(self, messages: tuple[Message, ...], show: Callable[[Chunk], None]) -> Answer:
         """Get the answer to this history. The two become the conversation, unless no text came."""
+        members = self._members()
         chunks: list[Chunk] = []
         try:
             async with aclosing(self._host.stream(replace(self.request, messages=messages))) as stream:
                 async for chunk in stream:
                     chunks.append(chunk)
                     show(chunk)
-        except asyncio.CancelledError:
-            self._keep(messages, _interrupted(chunks))
+        except (asyncio.CancelledError, OSError):  # The latter when the reader of the output has left.
+            self._keep(messages, members, _interrupted(chunks))
             raise
-        return self._keep(messages, chunks)
+        return self._keep(messages, members, chunks)
 
     def remarks(self, finish: Finish) -> list[str]:
         """What to tell the user after an answer: the notices, and who gave it where several might have."""
@@ -101,15 +121,16 @@ class Session:
             remarks.append(f"Answered by {who} ({passed})." if passed else f"Answered by {who}.")
         return remarks
 
-    def _keep(self, messages: tuple[Message, ...], chunks: list[Chunk]) -> Answer:
+    def _keep(self, messages: tuple[Message, ...], members: tuple[str, ...], chunks: list[Chunk]) -> Answer:
         self.answer = answer = Answer.of(chunks)
         # What the user has read stays in the history, even of an answer that failed or was stopped.
         if answer.text:
             self.change(messages=(*messages, answer.message))
-            with suppress(RouteError):  # A reload has taken the route away.
-                self.conversation.members = tuple(self._host.expand(self.request.model))
+            self.conversation.members = members
             if self.saving:
                 self._save()
+        elif self.saving and not self.conversation.id:
+            self._saved.mark_unanswered()
         self._saved.delete_expired()
         return answer
 
@@ -122,13 +143,11 @@ class Session:
         if before not in ("", self.conversation.id):
             tell(f"{before} has gone on elsewhere, so this conversation is now {self.conversation.id}.")
 
-    def _model_as_before(self) -> str:
-        """The saved name, unless it has come to mean other models, which the history must not go to."""
-        name, members = self.request.model, self.conversation.members
-        with suppress(RouteError):
-            if set(self._host.expand(name)) & set(members):
-                return name
-        return members[0] if members else name
+    def _members(self) -> tuple[str, ...]:
+        """Each `ROUTE/MODEL` that the model's name stands for now."""
+        with suppress(RouteError):  # The call reports it.
+            return tuple(self._host.expand(self.request.model))
+        return ()
 
 
 def _interrupted(chunks: list[Chunk]) -> list[Chunk]:
