@@ -5,14 +5,17 @@ import sqlite3
 import subprocess
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, aclosing, closing, suppress
 from datetime import date, datetime
+from pathlib import Path
 
 import httpx2
 import pytest
 
 import harness
+from support import dsh
 from support.gateway import Gateway
 from support.mcp_client import Server
 from support.user import eventually
@@ -125,6 +128,34 @@ async def test_old_records_are_deleted(puppets, call, store, monkeypatch):
     assert (stored(store), stored(store, "SELECT sum(calls) FROM totals")) == (2, 2)
 
 
+async def test_a_record_from_a_wrong_clock_does_not_keep_later_ones_for_ever(
+    call, puppets, store, monkeypatch
+):
+    monkeypatch.setattr("harness.builtins.log.store._PRUNED_AT_ONCE", 1)
+    now = time.time()
+    for days in (400, 0, 0, 0, 0, 100, 100, 100, 100):
+        monkeypatch.setattr(time, "time", lambda days=days: now + days * 86400)
+        await call()
+    assert stored(store) == 5
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader"), [("WEST+11", "EAST-13"), ("EAST-13", "WEST+11"), ("IST-5:30", "IST-5:30")]
+)
+def test_usage_and_logs_agree_on_the_day_in_any_time_zone(user, puppets, writer, reader):
+    clock = "import os, time\nif 'NOW' in os.environ:\n    time.time = lambda: float(os.environ['NOW'])\n"
+    user.write(Path(user.env["PYTHONPATH"], "sitecustomize.py"), clock)
+    midnight_in_india = time.time() // 86400 * 86400 - 5.5 * 3600
+    for seconds in (-0.4, 0.4):
+        user.run("ask", "hi", env={"TZ": writer, "NOW": str(midnight_in_india + seconds)})
+    user.env["TZ"] = reader
+    days = Counter(record["time"][:10] for record in logs(user))
+    for since in days:
+        found = json.loads(user.run("usage", "--json", "--since", since).stdout)
+        assert {it["day"]: it["calls"] for it in found} == {day: days[day] for day in days if day >= since}
+    assert days.total() == 2
+
+
 async def test_a_locked_store_holds_up_no_call_and_loses_no_record(user, puppets, call, store):
     await call(caller="before")
     with closing(sqlite3.connect(store, isolation_level=None)) as other:
@@ -224,3 +255,13 @@ def test_every_front_end_leaves_one_record_that_says_how_agy_began(user):
     assert [record["caller"].partition(":")[0] for record in records] == ["mcp", "gateway", "gateway", "ask"]
     assert [record["start"] for record in records[2:]] == ["continued", "cold"]
     assert all(record["start"] and record["outputTokens"] for record in records)
+
+
+@pytest.mark.skipif(not dsh.COMMAND.exists(), reason="needs dsh: the dependency group `oracle`")
+def test_each_step_of_the_real_dsh_leaves_one_record(user):
+    client = dsh.Dsh(user)
+    client.connect()
+    task = dsh.reading_task(user, steps=1, lines=1)
+    client.run(task, model="antigravity-local/gemini-3.8-flash-high", patches=[dsh.NO_TITLE])
+    found = [(record["caller"], record["outcome"]) for record in logs(user)]
+    assert found == [("dsh", "tool-calls"), ("dsh", "stop")]

@@ -31,9 +31,10 @@ async def test_calls_of_the_same_group_fail_at_once_in_any_process(user, puppets
     assert [(await call(model)).text for model in ("one/c", "one/other", "two/a")] == ["ok", "ok", "two:a"]
 
 
-async def test_the_reset_ends_it(call, spent, monkeypatch):
-    later = time.time() + HOUR_MS / 1000
-    monkeypatch.setattr(time, "time", lambda: later)
+@pytest.mark.parametrize("hours", [1, -1, -24 * 400])
+async def test_the_reset_ends_it_and_so_does_a_clock_that_is_set_back(call, spent, monkeypatch, hours):
+    then = time.time() + hours * 3600
+    monkeypatch.setattr(time, "time", lambda: then)
     assert (await call("one/a")).text == "ok"
 
 

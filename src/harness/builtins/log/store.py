@@ -1,6 +1,7 @@
 """The log's SQLite file, which all processes and profiles of one user share.
 
-A trigger keeps each day's sums in the table `totals`, so that `usage` does not read the calls.
+A trigger keeps each hour's sums in the table `totals`, so that `usage` does not read the calls. They are not
+kept by day, because the writer and the reader may be in different time zones.
 """
 
 import json
@@ -32,13 +33,15 @@ SUMS = {
     **{name: f"new.{name}" for name in _TOKENS},
     **{f"{start}_calls": f"new.start = '{start}'" for start in STARTS},
 }
-_KEY = "day, profile, route, model, caller"
+_KEY = "hour, profile, route, model, caller"
+#: When a record's hour began on the local clock, which in some zones is not on the hour of UTC.
+_HOUR = "{0} - strftime('%s', {0}, 'unixepoch', 'localtime') % 3600".format("CAST(new.time AS INTEGER)")
 _TABLES = (
     f"CREATE TABLE calls (number INTEGER PRIMARY KEY AUTOINCREMENT, {', '.join(Record._fields)})",
     f"CREATE TABLE totals ({_KEY}, {', '.join(SUMS)}, PRIMARY KEY ({_KEY})) WITHOUT ROWID",
     f"""CREATE TRIGGER add_to_totals AFTER INSERT ON calls BEGIN
         INSERT INTO totals VALUES (
-            date(new.time, 'unixepoch', 'localtime'), new.profile, new.route, new.model, new.caller,
+            {_HOUR}, new.profile, new.route, new.model, new.caller,
             {", ".join(SUMS.values())})
         ON CONFLICT ({_KEY}) DO UPDATE SET {", ".join(f"{it} = {it} + excluded.{it}" for it in SUMS)};
     END""",
@@ -67,10 +70,7 @@ class CallStore:
     @property
     def kept_since(self) -> float:
         """The time of the oldest record that may be kept: the start of a day, so that its sums are whole."""
-        if not self._retention_days:
-            return 0
-        year, month, day, *_ = time.localtime()
-        return time.mktime((year, month, day - int(self._retention_days), 0, 0, 0, 0, 0, -1))
+        return start_of_day(time.time(), days_before=int(self._retention_days)) if self._retention_days else 0
 
     def add(self, records: Iterable[Record]) -> None:
         """Store these and any that were set aside, and delete some that have expired."""
@@ -81,10 +81,10 @@ class CallStore:
                     database.execute(statement)
             set_aside = self._set_aside_files()
             added = database.executemany(_INSERT, [*_read_all(set_aside), *records]).rowcount
-            oldest = "SELECT min(number) + ? FROM calls"
-            expired = f"DELETE FROM calls WHERE number < ({oldest}) AND time < ?"
+            oldest = "SELECT number, time FROM calls ORDER BY number LIMIT ?"
+            expired = f"DELETE FROM calls WHERE number IN (SELECT number FROM ({oldest}) WHERE time < ?)"
             database.execute(expired, (added + _PRUNED_AT_ONCE, self.kept_since))
-            database.execute("DELETE FROM totals WHERE day < ?", (day_of(self.kept_since),))
+            database.execute("DELETE FROM totals WHERE hour < ?", (self.kept_since,))
             for file in set_aside:  # Under the lock, or another process would add them too.
                 file.unlink(missing_ok=True)
 
@@ -148,9 +148,10 @@ class CallStore:
         )
 
 
-def day_of(moment: float) -> str:
-    """The local date, as `totals` holds it."""
-    return time.strftime("%Y-%m-%d", time.localtime(moment))
+def start_of_day(moment: float, *, days_before: int = 0) -> float:
+    """The local midnight before a moment, or that of an earlier day."""
+    year, month, day, *_ = time.localtime(moment)
+    return time.mktime((year, month, day - days_before, 0, 0, 0, 0, 0, -1))
 
 
 def _read_all(files: list[Path]) -> Iterator[Record]:

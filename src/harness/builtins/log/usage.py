@@ -9,11 +9,11 @@ from typing import Any
 from harness import Invocation, PluginContext, format_table
 from harness.builtins.log.filters import add_filters, conditions
 from harness.builtins.log.record import STARTS, camel_cased
-from harness.builtins.log.store import SUMS, CallStore, day_of
+from harness.builtins.log.store import SUMS, CallStore, start_of_day
 
 #: What the calls can be grouped by, as SQL.
 _GROUPS = {
-    "day": "day",
+    "day": "date(hour, 'unixepoch', 'localtime')",
     "model": "trim(route || '/' || model, '/')",
     "caller": "caller",
     "profile": "profile",
@@ -62,11 +62,12 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
 
 def _sums(store: CallStore, args: argparse.Namespace) -> list[dict[str, Any]]:
     found, values = conditions(args)
+    since = max(args.since, store.kept_since)
     keys = ", ".join(_GROUPS[name] for name in args.by)
     rows = store.select(
         f"SELECT {keys}, {', '.join(f'sum({name})' for name in SUMS)} FROM totals "
-        f"WHERE {' AND '.join([*found, 'day >= ?'])} GROUP BY {keys} ORDER BY {keys}",
-        [*values, day_of(max(args.since, store.kept_since))],
+        f"WHERE {' AND '.join([*found, 'hour >= ?'])} GROUP BY {keys} ORDER BY {keys}",
+        [*values, since and start_of_day(since)],
     )
     return [dict(zip((*args.by, *SUMS), row, strict=True)) for row in rows]
 

@@ -28,6 +28,7 @@ class SpentQuota:
     group: str
     #: A digest of the sign-in that spent it.
     account: str
+    since: float
     until: float
 
     def wait_ms(self) -> int:
@@ -62,9 +63,10 @@ class QuotaMemory:
                 yield file, spent
 
     def remember(self, route: Route, models: Iterable[str], wait_ms: int) -> None:
-        until = time.time() + min(wait_ms / 1000, _LONGEST_SECONDS)
+        now = time.time()
+        until = now + min(wait_ms / 1000, _LONGEST_SECONDS)
         for group in {_group(route, model) for model in models}:
-            spent = SpentQuota(route.name, group, self._account(route), until)
+            spent = SpentQuota(route.name, group, self._account(route), now, until)
             file = self._folder / f"{_digest([spent.route, group, spent.account])}.json"
             try:
                 write_atomically(
@@ -96,11 +98,13 @@ def _group(route: Route, model: str) -> str:
 
 
 def _read(file: Path) -> SpentQuota | None:
-    """A file's quota, unless it is unreadable or past its reset. The latter is deleted."""
+    """A file's quota, if it can be read and still holds. One that has ended is deleted."""
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         fields = json.loads(file.read_bytes())
         if fields.pop("format") == _FORMAT:
-            if 0 < (spent := SpentQuota(**fields)).until - time.time() <= _LONGEST_SECONDS:
+            spent = SpentQuota(**fields)
+            # Once the clock is set back, the time of the reset is no longer known.
+            if spent.since <= time.time() < spent.until:
                 return spent
             file.unlink()
     return None
