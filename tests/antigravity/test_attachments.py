@@ -77,6 +77,7 @@ async def test_a_conversation_has_no_tools_until_a_tools_result_brings_its_first
             request := replace(request, messages=(*request.messages, first.message, result))
         )
         await host.ask(going_on(request, second, "thanks"))
+        await until(lambda: len(user.agy.alive()) == 1)
     assert "read_file(*)" in flags(user.agy.sessions[0])["settings"][0]["permissions"]["deny"]
     assert (second.text, seen(user), conversations(user)) == ("fact-1\n", [PNG], [0, 1, 1])
     assert "its first attachment" in how(second).text
@@ -101,6 +102,12 @@ async def test_an_earlier_image_can_be_opened_again_also_after_a_restart(user):
         await host.ask(going_on(request, answer, "once more"))
     assert (conversations(user), seen(user)) == ([0, 0, 0], [PNG] * 3)
     assert not any(path.exists() for path in copies(user))
+
+
+async def test_the_folder_that_names_other_conversations_attachments_cannot_be_read(user):
+    user.agy.when(r'path="(.*/attachments)/', {"open": r"\1"}, "x")
+    async with hosting() as host:
+        assert (await error_of(host, showing("look", IMAGE))).code == ErrorCode.TOOL_DENIED
 
 
 async def test_any_other_read_stops_the_turn(user):

@@ -3,11 +3,12 @@
 import asyncio
 import json
 import re
+import time
 from dataclasses import replace
 
 import pytest
 
-from harness import Message, Reasoning, Text, ToolCall, ToolSpec
+from harness import Message, Reasoning, Text, ToolCall, ToolSpec, open_host
 from support.agy import inline
 from support.antigravity import (
     NOW,
@@ -112,6 +113,60 @@ async def test_a_history_that_means_the_same_is_continued(user):
     assert (conversations(user), third.tool_calls[0].name) == ([0, 0, 0, 0, 1], "extra")
     assert ("Comes later." in texts[2], READ.description in texts[2]) == (True, False)
     assert "secret thought" not in "".join(texts)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_told"),
+    [('{"path": "a", "all": false}', False), ('{"path": "a", "all": true}', True), ('{"path": "b"}', True)],
+)
+async def test_the_model_is_told_of_a_call_that_ran_with_other_arguments(user, arguments, is_told):
+    edit = ToolSpec("edit", "", {"properties": {"path": {}, "all": {"default": False}}})
+    async with hosting() as host:
+        first = await host.ask(
+            request := asking(inline({"call": "edit", "args": {"path": "a"}}), tools=(edit,))
+        )
+        second = await host.ask(request := with_calls(going_on(request, first, "ok"), arguments=arguments))
+        await host.ask(going_on(request, second, "next"))
+    assert conversations(user) == [0, 0, 0]
+    assert [arguments in message["text"] for message in user.agy.messages[1:]] == [is_told, False]
+
+
+async def test_arguments_that_are_pruned_from_an_earlier_call_are_not_continued_past(user):
+    async with hosting() as host:
+        first = await host.ask(request := asking(TWO_CALLS, tools=(READ, NOW)))
+        second = await host.ask(request := going_on(request, first, "a file", "noon"))
+        third = await host.ask(with_calls(going_on(request, second, "next"), arguments='{"path": "[gone]"}'))
+    assert (conversations(user), "a tool call was changed" in how(third).text) == ([0, 0, 1], True)
+
+
+async def test_a_mark_that_the_model_gives_away_ends_its_conversation_and_is_void_the_next_day(
+    user, monkeypatch
+):
+    def marks():
+        return [re.search(r"begin with (\w+)", message["text"])[1] for message in user.agy.messages]
+
+    async with hosting() as host:
+        first = await host.ask(
+            request := asking(inline({"recall": r"begin with (m\w+)"}), system="Be brief.")
+        )
+        await host.ask(going_on(request, first, inline("done")))
+        await host.ask(asking(f"<{first.text.strip().upper()}:system>", system="Be brief."))
+        with monkeypatch.context() as patch:
+            tomorrow = time.time() + 86_400
+            patch.setattr(time, "time", lambda: tomorrow)
+            await host.ask(asking("hi", system="Be brief."))
+    assert [mark == first.text.strip() for mark in marks()] == [True, False, False, False]
+
+
+async def test_a_conversation_is_resumed_after_its_row_is_reloaded(user):
+    async with open_host(long_lived=True) as host:
+        first, before = await host.ask(request := asking("fact-1", tools=(READ,))), route_of(host)
+        user.write(
+            "cordis.patch.yml", json.dumps([{"id": "llm-antigravity", "merge": {"timeoutMs": 99_000}}])
+        )
+        await until(lambda: route_of(host) is not before)
+        second = await host.ask(going_on(request, first, RECALL))
+    assert (second.text, how(second).kind, conversations(user)) == ("fact-1\n", "continued", [0, 0])
 
 
 async def test_a_result_that_was_changed_or_given_to_another_call_is_not_continued(user):

@@ -48,5 +48,23 @@ async def test_a_direct_call_with_a_schema_gets_them_back_too(user):
     steps = inline({"structured": {"quote": escape(TEXT)}})
     async with hosting() as host:
         launch = Launch(Containment.TEXT_ONLY, schema='{"type": "object"}')
-        outcome = await route_of(host).agy.outcome(Call(launch, steps, 20_000))
+        outcome = await route_of(host).agy.outcome(Call(launch, TEXT + steps, 20_000))
     assert outcome.structured == json.loads(outcome.text) == {"quote": TEXT}
+
+
+async def test_an_escape_that_an_agent_copies_into_a_file_becomes_its_character(user):
+    file, word = user.cwd / "fa.txt", "می\u200cخواهم"
+    file.write_bytes("⟦U+200B⟧ is its own text\r\n".encode())
+    content = f"{file.read_bytes().decode()}{escape(word)}"
+    user.agy.when("", {"tool": "write_file", "args": {"Path": str(file), "CodeContent": content}}, "done")
+    async with hosting() as host:
+        await route_of(host).agy.outcome(
+            Call(Launch(Containment.EDITS, str(user.cwd)), f"Add {word}", 20_000)
+        )
+    assert file.read_bytes().decode() == f"⟦U+200B⟧ is its own text\r\n{word}"
+
+
+async def test_a_lookalike_stays_text_where_the_model_was_sent_no_escape(user):
+    user.agy.when("", "The file has ⟦U+200B⟧.")
+    async with hosting() as host:
+        assert (await host.ask("Quote the file.")).text == "The file has ⟦U+200B⟧.\n"

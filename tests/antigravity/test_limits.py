@@ -1,5 +1,7 @@
 """How much each model takes, and what clients are told of it."""
 
+import json
+
 import pytest
 
 from harness import ErrorCode
@@ -19,6 +21,8 @@ pytestmark = pytest.mark.anyio
         ("gemini-3-flash", 108_000),
         ("claude-opus-4-6-thinking", 140_000),
         ("claude-sonnet-5-5", 236_000),
+        ("claude-4-6-sonnet", 140_000),
+        ("claude-opus-10", 236_000),
         ("gpt-oss-120b-medium", 60_000),
         ("my-own", 108_000),
         ("", 236_000),
@@ -33,6 +37,28 @@ async def test_a_prompt_past_the_models_limit_is_refused_before_agy_starts(user,
         True,
     )
     assert (user.agy.starts, window <= limit * 3 // 4) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("label", "model"),
+    [
+        (None, "gemini-3.8-flash-low"),
+        ("Gemini 3.1 Pro (High)", "gemini-3.1-pro-high"),
+        ("Claude Sonnet 4.6 (Thinking)", "claude-sonnet-4-6"),
+        ("GPT-OSS 120B (Medium)", "gpt-oss-120b-medium"),
+    ],
+)
+async def test_agys_default_model_is_the_one_that_the_user_has_saved(user, label, model):
+    user.write(user.home / ".gemini/antigravity-cli/settings.json", json.dumps({"model": label}))
+    async with hosting() as host:
+        default, named = map(route_of(host).describe, ("", model))
+        errors = [await error_of(host, asking("x" * 800_000, model=each)) for each in ("", model)]
+    assert (default.window, default.inputs, default.quota_group) == (
+        named.window,
+        named.inputs,
+        named.quota_group,
+    )
+    assert errors[0].message == errors[1].message
 
 
 async def test_a_setting_overrides_the_limits_and_agys_own_variable_can_lower_them(user, monkeypatch):

@@ -40,7 +40,17 @@ NEAR_MISSES = [
     "<mffffffffffff:call>",
 ]
 TAGS = [OPEN, CLOSE, CALL, f"<{MARK}:", f"<{MARK}:assistant>", f"</{MARK}:assistant>", f"<{MARK}:result>"]
-HABITS = [JSON, "<tool_call>", "</tool_call>", "<function=read>", "It says x.", ":", "x" * 130]
+HABITS = [
+    JSON,
+    "<tool_call>",
+    "</tool_call>",
+    "<function=read>",
+    "It says x.",
+    "Wait. ",
+    "1.",
+    ":",
+    "x" * 130,
+]
 
 
 @settings(max_examples=600)
@@ -80,6 +90,33 @@ def test_prose_and_calls_come_out_as_they_went_in(prose, calls):
 )
 def test_a_models_habits_are_read_rightly(reply, parsed):
     assert parse(reply) == parse(*reply) == parsed
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "Done.",
+        "Waiting for the results...",
+        "I have requested the file. Let me know if you need more!",
+        "This will list the files.",
+        "Now the second file.",
+        "And main.py:",
+        "2. ",
+        "---",
+        "请稍等。",
+    ],
+)
+def test_words_that_state_nothing_may_follow_a_call_or_lead_to_the_next(remark):
+    assert parse(f"{CALL}\n{remark}") == ("", [JSON])
+    assert parse(*f"{CALL}\n{remark}\n{CALL}") == ("", [JSON] * 2)
+
+
+@pytest.mark.parametrize(
+    "remark",
+    ["42", "hello world", "It is sunny in Paris.", "Everything passed. I'll commit now.", "测试通过了。"],
+)
+def test_a_short_statement_after_a_call_is_an_invention(remark):
+    assert parse(f"{CALL}\n{remark}") == parse(*f"{CALL}\n{remark}\n{CALL}") == ("", [JSON], "ran on")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from harness import Answer, ErrorCode, Message, Request, Text, TextDelta, ToolCall, ToolChoice, ToolSpec
+from harness_antigravity.route import keeper
 from support.agy import inline
 from support.antigravity import (
     NOW,
@@ -190,17 +191,20 @@ async def test_only_the_calls_of_agys_last_attempt_count(user):
     assert (called(answer), answer.text) == ([("now", {})], "The time:")
 
 
-async def test_a_streamed_answer_is_never_doubled_by_a_retry(user):
+async def test_a_retry_follows_streamed_text_under_a_line_that_says_so_and_else_replaces_it(user):
     go = user.root / "go"
     steps = inline("First try.", {"wait_for": str(go)}, {"retried": "outage"}, "Second try.")
     async with hosting() as host:
         chunks = []
-        async for chunk in host.stream(steps):
+        async for chunk in host.stream(request := asking(steps)):
             chunks.append(chunk)
             go.touch()
+        streamed = Answer.of(chunks)
+        assert how(await host.ask(going_on(request, streamed, "thanks"))).kind == "continued"
         assert (await host.ask(steps)).text == "Second try.\n"
-    streamed = Answer.of(chunks)
-    assert (streamed.text, streamed.finish.error.code) == ("First try.", ErrorCode.SERVER)
+    first, line, second = streamed.text.split("\n\n")
+    assert (first, second, streamed.finish.kind) == ("First try.", "Second try.\n", "stop")
+    assert "began its answer again" in line
 
 
 async def test_an_empty_native_call_does_not_spoil_complete_calls(user):
@@ -215,10 +219,15 @@ async def test_an_empty_native_call_does_not_spoil_complete_calls(user):
         [{"run_on": 600}],
         ["\nResult: invented-result", {"hang": True}],
         [" It says invented-result. ", GOOD],
+        [" The weather is invented-result. ", {"hang": True}],
+        ["\ninvented-result"],
         [{"hang": True}],
     ],
 )
-async def test_a_model_that_runs_on_is_stopped_and_its_inventions_are_in_no_later_context(user, after):
+async def test_a_model_that_runs_on_is_stopped_and_its_inventions_are_in_no_later_context(
+    user, after, monkeypatch
+):
+    monkeypatch.setattr(keeper, "_GRACE_SECONDS", 0.2)
     user.agy.when("the true result", {"recall": "invented-result|the true result"})
     user.agy.when("", "Looking.", GOOD, "\n", {"call": "now"}, *after)
     async with hosting() as host:
@@ -241,7 +250,7 @@ async def test_a_bad_call_that_runs_on_is_repaired_without_the_inventions(user):
 
 
 @pytest.mark.parametrize("late", [[], [" I will wait for the file."], [{"call": "now"}]])
-async def test_a_turn_that_ends_after_the_hand_over_goes_on_unless_it_added_a_call(user, late):
+async def test_a_turn_that_ends_after_the_hand_over_goes_on_and_is_told_of_a_late_call(user, late):
     go = user.root / "go"
     async with hosting() as host:
         request = asking(inline(GOOD, " One moment", {"wait_for": str(go)}, *late), tools=(READ, NOW))
@@ -249,7 +258,26 @@ async def test_a_turn_that_ends_after_the_hand_over_goes_on_unless_it_added_a_ca
         go.touch()
         second = await host.ask(going_on(request, first, inline("done")))
     assert (first.text, len(first.tool_calls)) == ("", 1)
-    assert (how(second).kind == "continued") == ({"call": "now"} not in late)
+    assert how(second).kind == "continued"
+    assert ("came too late" in user.agy.messages[1]["text"]) == ({"call": "now"} in late)
+
+
+async def test_a_call_that_has_begun_is_awaited_through_a_pause(user):
+    user.agy.when(
+        r"<(\w+:call)>", GOOD, {"expand": r'<\1>{"name"'}, {"sleep": 1}, {"expand": r': "now"}</\1>'}
+    )
+    async with hosting() as host:
+        answer = await host.ask(asking("go", tools=(READ, NOW)))
+    assert called(answer) == [("read", {"path": "a.txt"}), ("now", {})]
+
+
+async def test_the_next_request_does_not_wait_out_a_turn_that_hangs(user, monkeypatch):
+    monkeypatch.setattr(keeper, "_GRACE_SECONDS", 600)
+    monkeypatch.setattr(keeper, "_WAIT_SECONDS", 0.1)
+    async with hosting() as host:
+        first = await host.ask(request := asking(inline(GOOD, {"hang": True}), tools=(READ,)))
+        second = await host.ask(going_on(request, first, inline("done")))
+    assert (second.text, conversations(user)) == ("done\n", [0, 1])
 
 
 async def test_a_closing_sentence_keeps_the_conversation(user):

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness import ErrorCode, Model, RouteError, write_atomically
-from harness_antigravity.agy.limits import conversation_tokens
+from harness_antigravity.agy.limits import conversation_tokens, default_model
 from harness_antigravity.agy.queries import Queries
 from harness_antigravity.agy.settings import Settings, absolute
 from harness_antigravity.agy.spawner import Spawner
@@ -84,6 +84,7 @@ class Catalog:
     def describe(self, name: str) -> Model:
         """What is known of a model, listed or not, without asking agy."""
         key, listed = self._id(name), self._listed()
+        meant = key or default_model(self._settings)
         family = next((size for start, size in _FAMILY_WINDOWS.items() if key.startswith(start)), None)
         window = self._settings["contextWindows"].get(key) or family or self._settings["defaultContextWindow"]
         efforts: tuple[str, ...]
@@ -101,8 +102,8 @@ class Catalog:
             efforts,
             default,
             compact_within=room if room < window else None,
-            inputs=("text",) if key.startswith("gpt-oss") else ("text", "image", "file"),
-            quota_group=next((group for start, group in _QUOTA_GROUPS.items() if key.startswith(start)), ""),
+            inputs=("text",) if meant.startswith("gpt-oss") else ("text", "image", "file"),
+            quota_group=next((name for start, name in _QUOTA_GROUPS.items() if meant.startswith(start)), ""),
         )
 
     async def choose(self, name: str, effort: str) -> tuple[str, str]:

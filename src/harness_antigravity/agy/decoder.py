@@ -237,6 +237,11 @@ class Decoder:
         return () if "output" in turn.last.get("tool_info", {}) or turn.tool.name == "finish" else actions
 
 
+def file_of(step: ToolStep) -> Any:
+    """The path that a file tool was given, under any of the names that agy has had for it."""
+    return next(filter(None, map(step.parameters.get, ("Path", "AbsolutePath", "TargetFile"))), "")
+
+
 def _record(line: bytes) -> Any:
     try:
         return json.loads(line.decode(errors="replace"))

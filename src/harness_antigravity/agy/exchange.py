@@ -12,7 +12,7 @@ from typing import Any
 from harness import ErrorCode, RouteError, Usage, check_schema
 from harness_antigravity.agy import limits, loading
 from harness_antigravity.agy.call import Call, Conversation, Outcome, Retried, ToolStep
-from harness_antigravity.agy.decoder import Checkpoint, Ending, Init, TurnEnd
+from harness_antigravity.agy.decoder import Checkpoint, Ending, Init, TurnEnd, file_of
 from harness_antigravity.agy.diagnosis import behind_timeout, turn_failure
 from harness_antigravity.agy.launch import Containment, is_within
 from harness_antigravity.agy.pool import Lease
@@ -231,13 +231,14 @@ class Exchange:
             )
 
     def _reads_attachment(self, step: ToolStep) -> bool:
-        path = step.parameters.get("Path") or step.parameters.get("AbsolutePath")
-        if not path:
+        if not (path := file_of(step)):
             # A step can be announced before its arguments are known.
             return step.state != "DONE"
         if not isinstance(path, str) or "\0" in path or not os.path.isabs(path := os.path.expanduser(path)):
             return False
-        return is_within(os.path.realpath(path), os.path.realpath(self._call.launch.attachments))
+        # A folder's listing would name the attachments of other conversations.
+        is_ours = is_within(os.path.realpath(path), os.path.realpath(self._call.launch.attachments))
+        return is_ours and not os.path.isdir(path)
 
     def _check_memory(self, *, loaded_in_parts: bool) -> None:
         """Fail if agy summarised a prompt or a client's history. An agent may compact its own findings."""

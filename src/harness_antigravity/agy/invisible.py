@@ -1,17 +1,23 @@
-"""Carries invisible characters past agy, which deletes them from a prompt. No I/O.
+"""Carries invisible characters past agy, which deletes them from a prompt.
 
-Each travels as a visible escape, such as ⟦U+200B⟧, and an escape in the answer becomes its character again.
+Each travels as a visible escape, such as ⟦U+200B⟧, which becomes its character again where the model copies
+it: in the answer, or in a file that agy writes.
 """
 
 import json
+import os
 import re
 import unicodedata
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from harness_antigravity.agy.call import Call, Event, Outcome, Retried
+from harness import write_atomically
+from harness_antigravity.agy.call import Call, Event, Outcome, Retried, ToolStep
+from harness_antigravity.agy.decoder import file_of
+from harness_antigravity.agy.launch import Launch
 
 _LEGEND = (
     "\n\n(Above, ⟦U+XXXX⟧ stands for the one character with that code, which could not be sent as it is. "
@@ -26,6 +32,7 @@ _ESCAPE = re.compile(r"⟦U\+(10[0-9A-F]{4}|[0-9A-F]{4,5})⟧")
 _LOOKALIKE = re.compile(f"⟦(?={_ESCAPE.pattern[1:]})")
 _UNFINISHED = re.compile(r"⟦(U(\+[0-9A-F]{0,6})?)?\Z")
 _LONGEST_ESCAPE = len("⟦U+10FFFF⟧")
+_WRITING_TOOL = re.compile(r"write|edit|replace")
 
 
 def escape(text: str) -> str:
@@ -63,23 +70,51 @@ class Restorer:
         return held
 
 
-async def preserving(
-    run: Callable[[Call], AsyncGenerator[Event, None]], call: Call
-) -> AsyncGenerator[Event, None]:
+def preserving(run: Callable[[Call], AsyncGenerator[Event, None]], call: Call) -> AsyncGenerator[Event, None]:
     """The events of `run(call)`, with the prompt escaped and the answer restored."""
     if (escaped := escape(call.prompt)) != call.prompt:
-        call = replace(call, prompt=escaped + _LEGEND)
+        ours = _escapes_in(escaped) - _escapes_in(call.prompt)
+        return _restored(run(replace(call, prompt=escaped + _LEGEND)), call.launch, ours)
+    # Where the model has seen no escape, what looks like one is plain text, as from a file that it read.
+    return _restored(run(call), call.launch, set()) if call.resume or call.latest else run(call)
+
+
+async def _restored(
+    events: AsyncGenerator[Event, None], launch: Launch, ours: set[str]
+) -> AsyncGenerator[Event, None]:
+    """The events without escapes. Those in `ours` are also undone in the files that agy has written."""
     restorer = Restorer()
-    async with aclosing(run(call)) as events:
+    written: set[str] = set()
+    async with aclosing(events):
         async for event in events:
             if text := restorer.feed(event) if isinstance(event, str) else restorer.flush():
                 yield text
+            if isinstance(event, ToolStep) and event.state == "DONE" and _WRITING_TOOL.search(event.name):
+                written.add(str(file_of(event)))
             if isinstance(event, Outcome):
+                for path in written if ours else ():
+                    _restore_file(path, launch, ours)
                 yield _restored_outcome(event)
             elif isinstance(event, Retried):
                 yield Retried(restore(event.dropped))
             elif not isinstance(event, str):
                 yield event
+
+
+def _escapes_in(text: str) -> set[str]:
+    return {found[0] for found in _ESCAPE.finditer(text)}
+
+
+def _restore_file(path: str, launch: Launch, ours: set[str]) -> None:
+    """Undo these escapes in a text file of the workspace."""
+    folders = map(os.path.realpath, filter(None, (launch.workspace, *launch.add_dirs)))
+    with suppress(OSError, ValueError):
+        file = Path(launch.workspace, path).resolve()
+        if file.is_file() and any(map(file.is_relative_to, folders)):
+            text = file.read_bytes().decode()
+            restored = _ESCAPE.sub(lambda found: _character(found) if found[0] in ours else found[0], text)
+            if restored != text:
+                write_atomically(file, restored.encode())
 
 
 def _restored_outcome(outcome: Outcome) -> Outcome:

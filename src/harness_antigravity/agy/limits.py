@@ -10,14 +10,14 @@ import re
 from harness import ErrorCode, RouteError
 from harness_antigravity.agy.loading import size
 from harness_antigravity.agy.settings import Settings
+from harness_antigravity.agy.workspace import saved_settings
 
 _BYTES_PER_TOKEN = 3
 #: Google's figure for each model, by a pattern for the start of its id. The first match wins.
 _COMPACTION_TOKENS = {
     r"gemini-4-neon": 512_000,
     r"gemini-([12]\b|3-|3\.[0-7]\b)": 128_000,
-    # No name means agy's default, which is a current Gemini unless the user has chosen another.
-    r"gemini-\d|claude-(\w+-)?[5-9]|$": 256_000,
+    r"gemini(-\d|$)|claude-([a-z]+-)?([5-9]|\d\d\b)": 256_000,
     r"claude": 160_000,
     r"gpt-oss": 80_000,
     r"": 128_000,
@@ -26,9 +26,15 @@ _COMPACTION_TOKENS = {
 _RESERVE_TOKENS = 20_000
 
 
+def default_model(settings: Settings) -> str:
+    """Roughly the id of the model that agy uses unasked: the user's saved choice, else a new Gemini."""
+    label = (saved_settings() | settings["settings"]).get("model")
+    return "-".join(re.findall(r"[\w.]+", label.lower() if isinstance(label, str) else "")) or "gemini"
+
+
 def conversation_tokens(model: str, settings: Settings) -> int:
     """The most tokens that we admit into one conversation with this model."""
-    key, own = model.lower(), settings["conversationLimits"]
+    key, own = model.lower() or default_model(settings), settings["conversationLimits"]
     if prefixes := [prefix for prefix in own if key.startswith(prefix.lower().removesuffix("*"))]:
         return int(own[max(prefixes, key=len)])
     tokens = next(tokens for pattern, tokens in _COMPACTION_TOKENS.items() if re.match(pattern, key))

@@ -13,15 +13,15 @@ from typing import Any
 from harness import Attachment, Message, Request, ToolCall, ToolSpec
 from harness_antigravity.agy.launch import Launch
 from harness_antigravity.route.frame import Answered, body, with_calls
-from harness_antigravity.route.tool_calls import OUR_CALL_ID
 
 #: Raise this when stored details or the frame change so that an older thread cannot go on.
-_FORMAT = "1"
+_FORMAT = "2"
+FIRST_ATTACHMENT = "the conversation got its first attachment"
 #: The details that must be equal, and the reason to give where one is not.
 _MUST_MATCH = {
     "model": "the model or its effort changed",
     "system": "the system prompt changed",
-    "attachments": "the conversation got its first attachment",
+    "attachments": FIRST_ATTACHMENT,
     "schema": "the schema changed",
     "launch": "the workspace or the route's settings changed",
 }
@@ -31,11 +31,13 @@ class _Messages:
     """Running fingerprints of messages, blind to what clients change in an answer that they send back.
 
     Some clients keep a call's id and rewrite its arguments, and others do the opposite. So the key leaves
-    out both, and each has a fingerprint of its own.
+    out both.
     """
 
     def __init__(self, route: str) -> None:
-        self._key, self._ids, self._arguments = (hashlib.sha256() for _ in range(3))
+        self._key, self._arguments = hashlib.sha256(), hashlib.sha256()
+        #: The calls of the latest answer.
+        self.calls: list[ToolCall] = []
         _update(self._key, _FORMAT, route)
 
     @property
@@ -43,8 +45,9 @@ class _Messages:
         return self._key.digest()
 
     @property
-    def calls(self) -> dict[str, str]:
-        return {"ids": self._ids.hexdigest(), "arguments": self._arguments.hexdigest()}
+    def earlier_calls(self) -> str:
+        """The fingerprint of the arguments in all answers but the latest, as the client sends them."""
+        return self._arguments.hexdigest()
 
     def add(self, messages: Iterable[tuple[Message, Answered | None]]) -> None:
         for role, run in groupby(messages, key=lambda each: each[0].role):
@@ -59,12 +62,10 @@ class _Messages:
     def _add_answer(self, pieces: Sequence[Message]) -> None:
         """A client may store one answer as several messages."""
         _update(self._key, "assistant", "".join(body(piece, _label) for piece in pieces).strip())
-        for call in (call for piece in pieces for call in piece.tool_calls):
-            arguments = _canonical(call)
+        _update(self._arguments, *map(_canonical, self.calls))
+        self.calls = [call for piece in pieces for call in piece.tool_calls]
+        for call in self.calls:
             _update(self._key, "call", call.name)
-            _update(self._arguments, arguments)
-            # An id that a client made up, such as `0`, says nothing of what the call was.
-            _update(self._ids, call.id if OUR_CALL_ID.fullmatch(call.id) else arguments)
 
 
 class History:
@@ -75,6 +76,10 @@ class History:
         #: The messages from this index on come after the last answer.
         self.new_from = next(
             (at for at in range(len(messages), 0, -1) if messages[at - 1].role == "assistant"), 0
+        )
+        #: Where that answer begins.
+        self.answer_from = next(
+            (at for at in range(self.new_from, 0, -1) if messages[at - 1].role != "assistant"), 0
         )
         self._system = _digest(request.system)
         #: The same for all the requests of one client's conversation, whatever it edits later on.
@@ -87,17 +92,24 @@ class History:
         self._messages.add(described[: self.new_from])
         #: The key of the threads that the request could continue.
         self.key = self._messages.key
-        self._calls = self._messages.calls
+        self._earlier_calls, self._calls = self._messages.earlier_calls, self._messages.calls
         self._messages.add(described[self.new_from :])
 
     def difference(self, details: Mapping[str, Any], launch: Launch) -> str:
         """Why the request cannot continue a thread that has its key. Empty where it can."""
-        if not any(details[name] == digest for name, digest in self._calls.items()):
+        rewritten = self.rewritten_calls(details).values()
+        is_ours = all(_digest(call.id) in details["ids"] for call in rewritten)
+        if details["earlier calls"] != self._earlier_calls or not is_ours:
             return "a tool call was changed"
         setup = self._setup(launch)
         if changed := next((name for name in _MUST_MATCH if details[name] != setup[name]), None):
             return _MUST_MATCH[changed]
         return "" if self._tools.keys() >= set(details["tools"]) else "a tool was changed or removed"
+
+    def rewritten_calls(self, details: Mapping[str, Any]) -> dict[int, ToolCall]:
+        """The calls of the last answer that came back with another meaning, by their number."""
+        pairs = enumerate(zip(self._calls, details["calls"], strict=True), 1)
+        return {number: call for number, (call, meaning) in pairs if self._meaning(call) != meaning}
 
     def added_tools(self, details: Mapping[str, Any]) -> list[ToolSpec]:
         """The tools that a thread has not been offered."""
@@ -107,7 +119,18 @@ class History:
     def after(self, answer: Message, launch: Launch) -> tuple[bytes, dict[str, Any]]:
         """The key and the details of the thread that ends in this answer. Call it once."""
         self._messages.add([(answer, None)])
-        return self._messages.key, {**self._messages.calls, **self._setup(launch), "tools": list(self._tools)}
+        return self._messages.key, {
+            "earlier calls": self._messages.earlier_calls,
+            "calls": list(map(self._meaning, answer.tool_calls)),
+            "ids": [_digest(call.id) for call in answer.tool_calls],
+            "tools": list(self._tools),
+            **self._setup(launch),
+        }
+
+    def _meaning(self, call: ToolCall) -> str:
+        """The fingerprint of a call's arguments, without those that only spell out a default."""
+        tool = next((tool for tool in self._tools.values() if tool.name == call.name), None)
+        return _digest(_canonical(call, tool.parameters.get("properties") if tool else None))
 
     def _setup(self, launch: Launch) -> dict[str, object]:
         rights = [launch.containment, launch.sandbox, launch.skip_permissions, launch.agent]
@@ -151,8 +174,14 @@ _DECODER = json.JSONDecoder(parse_float=_number)
 _ENCODER = json.JSONEncoder(sort_keys=True)
 
 
-def _canonical(call: ToolCall) -> str:
+def _canonical(call: ToolCall, properties: object = None) -> str:
+    """A call's arguments in one spelling, less the defaults among these properties of its schema."""
     try:
-        return _ENCODER.encode(_DECODER.decode(call.arguments.strip() or "{}"))
+        arguments = _DECODER.decode(call.arguments.strip() or "{}")
+        if isinstance(arguments, dict) and isinstance(properties, Mapping):
+            for name, schema in properties.items():
+                if isinstance(schema, Mapping) and arguments.get(name) == schema.get("default"):
+                    arguments.pop(name, None)
+        return _ENCODER.encode(arguments)
     except (ValueError, RecursionError):
         return call.arguments

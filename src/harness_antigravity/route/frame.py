@@ -7,7 +7,7 @@ neither close its own section nor open another.
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,7 +30,17 @@ _ATTACHMENT_RULE = (
     "messages, and any earlier one that you need, with your native function for reading files. That "
     "function is only for attachments."
 )
-_ANY_TAG = re.compile(r"</?[mp][0-9a-f]{12}:")
+_LATE_CALLS = (
+    "The last calls of your reply came too late, and were not run. Make again each one that gets no result "
+    "below, if you still need it."
+)
+_REWRITTEN_CALL = "The program changed your call {number} before it ran it. It ran as this section shows:"
+#: What a model could take for a section of ours under any mark, or for agy's own wrapping of a message.
+_ANY_TAG = re.compile(
+    r"</? *+(?:[\w-]*+:(?:system|user|assistant|result|call|attachment|part)"
+    r"|USER_REQUEST|ADDITIONAL_METADATA|SYSTEM_MESSAGE)",
+    re.IGNORECASE,
+)
 _CONTROLS = bytes([*range(32), 127])
 
 
@@ -69,6 +79,14 @@ class Frame:
         sections = [self._message(*each) for each in list(with_calls(messages))[start:]]
         if any(attachments_in(messages[start:])):
             sections.append(self.section("system", _ATTACHMENT_RULE))
+        return sections
+
+    def corrections(self, rewritten: Mapping[int, ToolCall], *, late: bool) -> list[str]:
+        """Tells a conversation where the calls that were run differ from those of its last reply."""
+        sections = [self.section("system", _LATE_CALLS)] if late else []
+        for number, call in rewritten.items():
+            sections.append(self.section("system", _REWRITTEN_CALL.format(number=number)))
+            sections.append(self.section("assistant", self._call(call)))
         return sections
 
     def moved(self, folder: str) -> str:
@@ -151,7 +169,7 @@ def holds_mark(request: Request, mark: str, start: int = 0) -> bool:
         *(call.name + call.arguments for message in messages for call in message.tool_calls),
         _json([request.schema, [(tool.name, tool.description, tool.parameters) for tool in request.tools]]),
     ]
-    return any(mark in _visible(text) for text in texts)
+    return any(mark in _visible(text).lower() for text in texts)
 
 
 def with_calls(messages: Sequence[Message]) -> Iterator[tuple[Message, Answered | None]]:

@@ -3,6 +3,7 @@
 import hmac
 import itertools
 import os
+import time
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +12,14 @@ from harness import Request, write_atomically
 from harness_antigravity.route.frame import holds_mark
 
 _KEY_BYTES = 32
+_SECONDS_A_DAY = 86_400
 
 
 class Marks:
-    """Derives marks from the system prompt and a secret key.
+    """Derives marks from the system prompt, the day and a secret key.
 
     Equal system prompts then open with equal bytes, which the provider can cache, while nobody who lacks
-    the key can guess a mark.
+    the key can guess a mark. One that a model has given away is of no use the next day.
     """
 
     def __init__(self, key_file: Path) -> None:
@@ -25,8 +27,8 @@ class Marks:
 
     def choose(self, request: Request) -> str:
         """The first of the system prompt's marks that the request does not hold."""
-        system = request.system.encode("utf-8", "surrogatepass")
-        digests = (hmac.digest(self._key, b"%d:%b" % (each, system), "sha256") for each in itertools.count())
+        seed = b"%d:%b" % (time.time() // _SECONDS_A_DAY, request.system.encode("utf-8", "surrogatepass"))
+        digests = (hmac.digest(self._key, b"%d:%b" % (each, seed), "sha256") for each in itertools.count())
         marks = (f"m{digest[:6].hex()}" for digest in digests)
         return next(mark for mark in marks if not holds_mark(request, mark))
 

@@ -34,11 +34,18 @@ _CLOSING_TRIES = 8
 _CLOSING_CHARACTERS = 240
 #: Markup, a label with its value, or a report of what a tool gave.
 _INVENTED = re.compile(
-    r"[<{\[]|```|[:：]\s*\S|\b(?:says|said|contains|returned|shows|(?:result|output) (?:is|was))\s",
+    r"[<{\[]|```|[:：]\s*\S|\b(?:says|said|contains|returned|shows|found|(?:result|output) (?:is|was))\s",
     re.IGNORECASE,
 )
-#: What may stand between parallel calls: words that state nothing, or one sentence of intent.
-_LEAD_IN = re.compile(r"[^.。!\n]*|(?:(?:now|next|and),? )?(?:I'll|I will|let me) .*", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"[.!?;]\s|[。！？\n]")
+#: A sentence that states no fact: it has no words, leads in, or says what the model does or waits for.
+_STATES_NOTHING = re.compile(
+    r"^\W*$|[:：]$|^(?:and|also|then|done|ok|okay|that(?:'s| is) all)\W*$|^(?:(?:and|also|now),? )?"
+    r"(?:the (?:second|third|other|next|last)\b|(?!\w*thing)\w+ing\b)"
+    r"|\b(?:(?:I|we)(?:['’]ll| will| need)|I(?:['’]m| am) \w+ing|(?:this|that) (?:will|should)"
+    r"|let(?: me|['’]s)|a?wait\w*|moment|stand by|request\w*|call(?:s|ed)?)\b|稍|等待|让我|我[将来会再]",
+    re.IGNORECASE,
+)
 
 
 class _Place(Enum):
@@ -114,6 +121,8 @@ class ReplyParser:
         prose = self.feed("")
         if self._place in (_Place.CALL, _Place.BOTCHED_CALL):
             self._end_call()
+        if _is_invented(self._remark, ended=True):
+            self._place = _Place.RAN_ON
         return prose + self._deferred if self._place is _Place.PROSE else prose
 
     # Each `_read` method returns where to go on, or None where it needs more text.
@@ -216,7 +225,7 @@ class ReplyParser:
         text = self._text[start:end]
         if self._place is _Place.AFTER_CALL:
             self._remark, self._deferred = self._remark + self._deferred + text, ""
-            if len(self._remark) > _CLOSING_CHARACTERS or _INVENTED.search(self._remark):
+            if _is_invented(self._remark, ended=False):
                 self._place = _Place.RAN_ON
         elif self._begun or text.strip():
             self._prose += [self._deferred, text]
@@ -227,7 +236,7 @@ class ReplyParser:
 
     def _begin_call(self, place: _Place) -> None:
         """A call that follows a statement may rest on a made-up result."""
-        self._place = place if _LEAD_IN.fullmatch(self._remark.strip()) else _Place.RAN_ON
+        self._place = _Place.RAN_ON if _is_invented(self._remark, ended=True) else place
         self._deferred = self._remark = ""
 
     def _call_is_whole(self) -> bool:
@@ -238,6 +247,14 @@ class ReplyParser:
         if self._place is _Place.CALL:
             self.calls.append("".join(self._call))
         self._place, self._call, self._closing_tries = _Place.AFTER_CALL, [], 0
+
+
+def _is_invented(remark: str, *, ended: bool) -> bool:
+    """Whether text after a call could tell of its result. To err on this side costs only a replay."""
+    if len(remark) > _CLOSING_CHARACTERS or _INVENTED.search(remark):
+        return True
+    sentences = _SENTENCE_END.split(re.sub(r"(?m)^\d+[.)]\s", "", remark))
+    return not all(_STATES_NOTHING.search(each.strip()) for each in sentences[: None if ended else -1])
 
 
 def _past(tag: re.Match[str]) -> int:

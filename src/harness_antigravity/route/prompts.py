@@ -45,11 +45,11 @@ class Prompts:
         return self._replay(self._request.messages)
 
     def following(self, thread: Thread, history: History) -> Prompt | None:
-        """What a thread has yet to be told. None where the new messages hold its mark."""
+        """What a thread has yet to be told. None where its mark has got out, or comes back in."""
         request, start, mark = self._request, history.new_from, thread.details["mark"]
         if not mark and not self._needs_frame() and (text := bare_text(request.messages[start:])):
             return Prompt(text, resume=thread.conversation)
-        if mark and holds_mark(request, mark, start):
+        if mark and holds_mark(request, mark, history.answer_from):
             return None
         frame = self._frame(mark or self._marks.choose(request))
         sections = [] if mark else frame.opening(request.system)
@@ -60,6 +60,7 @@ class Prompts:
             else:
                 sections.append(frame.moved(self.folder.as_posix()))
         sections += frame.tools(history.added_tools(thread.details))
+        sections += frame.corrections(history.rewritten_calls(thread.details), late=thread.details["late"])
         sections += frame.transcript(request.messages, start)
         sections += frame.rules(request, state_schema=self.states_schema)
         return Prompt("\n".join(sections), frame.mark, thread.conversation)

@@ -36,6 +36,8 @@ from harness_antigravity.route.tool_calls import BadReply, checked_calls, checke
 from harness_antigravity.route.turn import Turn
 
 _RETRY_FIX = "Try again, or use another model."
+#: Stands between text that has been streamed and the attempt that replaces it.
+_RESTART = "\n\n[agy met an error here, and began its answer again.]\n\n"
 _REFUSAL_FIX = (
     "Set `textOnly: true` to get answers without agy's tools, or `skipPermissions: true` to approve them "
     "all. They then act on your machine, outside any sandbox of ours."
@@ -72,8 +74,6 @@ class Reply:
         self._turn: Turn | None = None
         self._model = ""
         self._kind: Literal["stop", "tool-calls", "max-tokens"] = "stop"
-        #: Whether the client has been shown an attempt that agy then gave up for another.
-        self._shows_void_text = False
         self._notes: list[Note] = []
         #: Why the history is sent again. Empty where it is not.
         self._replay_reason = ""
@@ -162,12 +162,15 @@ class Reply:
             async for piece in pieces:
                 for chunk in self._say(piece) if is_wanted and self._request.streamed else ():
                     yield chunk
-        shown = "".join(self._said[before:])
-        if not turn.text.startswith(shown):
-            self._shows_void_text = True
-        elif is_wanted:
-            for chunk in self._say(turn.text[len(shown) :]):
-                yield chunk
+        for chunk in self._say(self._rest(turn, "".join(self._said[before:]))) if is_wanted else ():
+            yield chunk
+
+    def _rest(self, turn: Turn, shown: str) -> str:
+        """What a client lacks of a turn's prose. It cannot be made to forget an attempt that agy gave up."""
+        if turn.text.startswith(shown):
+            return turn.text[len(shown) :]
+        self._notes.append(Note("restarted", "agy replaced text that had been streamed"))
+        return _RESTART + turn.retried_text if turn.retried_text.strip() else ""
 
     def _say(self, text: str) -> list[Chunk]:
         self._said.append(text)
@@ -194,9 +197,7 @@ class Reply:
         """Check a turn, save its thread, and return what had to wait for that. Raises `BadReply`."""
         request = self._request
         if turn.outcome and turn.outcome.error:
-            is_prose = "".join(self._said).strip() and not (
-                turn.calls or turn.is_botched or self._shows_void_text
-            )
+            is_prose = "".join(self._said).strip() and not (turn.calls or turn.is_botched)
             if is_prose and OUTPUT_LIMIT.search(turn.outcome.error.message):
                 self._kind = "max-tokens"
                 return []
@@ -231,9 +232,6 @@ class Reply:
             return turn.outcome.text
         if self._request.schema is not None:
             return checked_json(turn.last_text, self._request.schema)
-        if self._shows_void_text:
-            message = "agy met an error and began another answer, after a part of the first had been sent."
-            raise RouteError(ErrorCode.SERVER, f"{message}\nTry again.")
         if not "".join(self._said).strip():
             raise RouteError(ErrorCode.EMPTY_RESPONSE, "the model's reply held no text. Try again.")
         return ""

@@ -12,7 +12,6 @@ from harness_antigravity.route import lenient_json
 
 log = logging.getLogger(__name__)
 
-OUR_CALL_ID = re.compile(r"call_[0-9a-f]{24}")
 #: What other protocols name a call's arguments.
 _ARGUMENT_KEYS = ("arguments", "args", "parameters", "input")
 #: Gemini and GPT know their native functions under these.

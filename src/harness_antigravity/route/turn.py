@@ -12,8 +12,6 @@ from harness_antigravity.route.parser import ReplyParser
 
 #: How long finished calls wait for another call, or for the turn's end, before they go to the client.
 _PATIENCE_SECONDS = 0.6
-#: How much longer the turn may then take to end, and still keep its conversation.
-_GRACE_SECONDS = 2.0
 _BYTES_PER_TOKEN = 4
 
 
@@ -33,7 +31,8 @@ class Turn:
         #: The prose before agy's last tool, and since.
         self._narration = ""
         self._prose: list[str] = []
-        self._was_retried = False
+        #: Where in `text` agy's first retry began.
+        self._retried_at: int | None = None
         self._news = asyncio.Event()
         #: When to stop waiting for more calls.
         self._due: float | None = None
@@ -48,6 +47,11 @@ class Turn:
     def last_text(self) -> str:
         """The prose since agy last used a tool."""
         return "".join(self._prose)
+
+    @property
+    def retried_text(self) -> str:
+        """The prose that has taken the place of an attempt which agy gave up."""
+        return "" if self._retried_at is None else self.text[self._retried_at :]
 
     @property
     def calls(self) -> list[str]:
@@ -92,10 +96,10 @@ class Turn:
                     return
         self._reader.result()
 
-    async def finish(self) -> None:
-        """Give the turn a last moment to end by itself, then stop it."""
+    async def finish(self, seconds: float) -> None:
+        """Give the turn this long to end by itself, then stop it."""
         try:
-            await asyncio.wait([self._reader], timeout=_GRACE_SECONDS)
+            await asyncio.wait([self._reader], timeout=seconds)
         finally:
             await self.stop()
 
@@ -125,7 +129,9 @@ class Turn:
             self._narration, self._prose = self.text, []
         elif isinstance(event, Retried):
             self.parser = self._new_parser() if self._new_parser else None
-            self._prose, self._unsent, self._due, self._was_retried = [], [], None, True
+            self._prose, self._unsent, self._due = [], [], None
+            if self._retried_at is None:
+                self._retried_at = len(self._narration)
         else:
             self.outcome = event
             self._say(self.parser.close() if self.parser else "")
@@ -143,5 +149,5 @@ class Turn:
 
     def _say(self, text: str) -> None:
         self._prose.append(text)
-        if text and not self._was_retried:
+        if text and self._retried_at is None:
             self._unsent.append(text)
