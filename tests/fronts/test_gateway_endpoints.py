@@ -1,11 +1,16 @@
 """A stranger's endpoints, and the names that the gateway offers."""
 
+import json
+import re
+import subprocess
+import sys
+
 import pytest
 
 from harness import Endpoint, HarnessError
 from support.gateway import Gateway
 from support.scripted_route import Scripted, script
-from support.user import User, eventually
+from support.user import REPOSITORY, User, eventually
 
 PLUGIN = """
 import harness
@@ -42,14 +47,19 @@ ROW = {"insert": [{"id": "my-row", "name": "mine"}]}
 ALIASES = {"models": {"smart": ["scripted/small", "other/org/large"], "dead": "off/x"}}
 
 
+def install(user, source):
+    site = user.root / "site"
+    user.write(site / "mine/__init__.py", source)
+    user.write(site / "mine-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
+    user.write(site / "mine-1.dist-info/entry_points.txt", "[harness.plugins]\nmine = mine\n")
+    user.env["PYTHONPATH"] = str(site)
+
+
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     user = User(tmp_path_factory.mktemp("endpoints"))
     route = Scripted(user)
-    site = user.root / "site"
-    user.write(site / "mine/__init__.py", PLUGIN)
-    user.write(site / "mine-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
-    user.write(site / "mine-1.dist-info/entry_points.txt", "[harness.plugins]\nmine = mine\n")
+    install(user, PLUGIN)
     other = {"id": "llm-other", "name": "scripted", "config": {"provider": "other"}}
     off = {"id": "llm-off", "name": "scripted", "disabled": True, "config": {"provider": "off"}}
     patches = [ROW, {"insert": [other, off]}, {"id": "aliases", "config": ALIASES}]
@@ -137,3 +147,16 @@ def test_endpoints_follow_a_reload_and_a_call_in_flight_ends_whole(served, tmp_p
 def test_an_endpoint_that_could_not_be_served_cannot_be_made(fields):
     with pytest.raises(HarnessError):
         Endpoint(**{"path": "/v1/x", "read": print} | fields)
+
+
+def test_the_manuals_examples_work(user):
+    page = (REPOSITORY / "docs/gateway.md").read_text(encoding="utf-8")
+    client, plugin = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
+    install(user, plugin)
+    user.write("cordis.patch.yml", json.dumps([ROW]))
+    with Gateway(user) as gateway:
+        exports = re.findall(r"^ +(export .*)", gateway.printed, re.M)
+        command = ["sh", "-c", "\n".join([*exports, 'exec "$@"']), "sh", sys.executable, "-c", client]
+        assert subprocess.check_output(command, env=user.env, text=True).split() == ["pong"] * 3
+        reply = gateway.http.post("/complete", json={"prompt": "Reply with exactly: ping"})
+        assert reply.json()["text"].strip() == "ping"

@@ -51,21 +51,19 @@ class Pump:
         due = time.monotonic() + keep_alive_seconds
         while True:
             parts = answer.add(await call.take(due - time.monotonic()))
-            finish = call.finish
-            if finish and finish.error and not parts:
-                raise HttpError.of(finish.error)
-            if not (parts or finish or time.monotonic() >= due):
-                continue
-            text = ("" if self.begun else writer.start(model())) + "".join(map(writer.write, parts))
-            if finish and not finish.error:
-                return await self._write(text + writer.finish(answer.whole(), model()), last=True)
-            if not parts or (not text and time.monotonic() >= due):
-                text += writer.keep_alive()
-            await self._write(text, last=False)
-            if text or not parts:
-                due = time.monotonic() + keep_alive_seconds
-            if finish and finish.error:
-                raise HttpError.of(finish.error)
+            finish, is_due = call.finish, time.monotonic() >= due
+            error = finish.error if finish else None
+            if parts or (not error and (finish or is_due)):
+                opening = "" if self.begun else writer.start(model())
+                events = "".join(map(writer.write, parts))
+                if finish and not error:
+                    events += writer.finish(answer.whole(), model())
+                    return await self._write(opening + events, last=True)
+                await self._write(opening + (events or (writer.keep_alive() if is_due else "")), last=False)
+                if events or is_due:
+                    due = time.monotonic() + keep_alive_seconds
+            if error:
+                raise HttpError.of(error)
 
     async def fail(self, error: HttpError) -> None:
         """End a stream that has begun."""
@@ -105,6 +103,8 @@ class _OrderedAnswer:
 
     def whole(self) -> Answer:
         """The answer, once its `Finish` has been added."""
+        if self._waiting:
+            raise HttpError(500, "unknown", "The route went on after a tool call that it never finished.")
         return Answer.of([*self._ended, *self._closing])
 
     def _hold(self, part: _Part) -> None:

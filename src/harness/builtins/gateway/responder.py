@@ -118,7 +118,8 @@ class Responder:
             return HttpError.of(error)
         if isinstance(error, RecursionError):
             return HttpError(400, "invalid_json", "The body is nested too deeply.")
-        message = f"the endpoint {self._http.url.path} of row {self._row_id} failed: {describe(error)}"
+        name = self._endpoint.name if self._endpoint else "for unknown paths"
+        message = f"the endpoint {name} of row {self._row_id} failed: {describe(error)}"
         log.warning("%s", message)
         log.debug("its traceback", exc_info=error)
         return HttpError.of(RouteError(ErrorCode.UNKNOWN, message))
