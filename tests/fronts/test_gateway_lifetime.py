@@ -1,5 +1,6 @@
 """Starting, limiting, reloading and stopping `harness serve`."""
 
+import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -55,8 +56,7 @@ def test_a_key_that_is_exposed_unsendable_or_unstorable_stops_the_start(user, sc
     assert (
         "HARNESS_API_KEY" in user.run("serve", "--port", 0, env={"HARNESS_API_KEY": "密钥"}, status=1).stderr
     )
-    file.unlink()
-    file.parent.rmdir()
+    shutil.rmtree(file.parent)
     file.parent.write_text("not a folder")
     assert "Set HARNESS_API_KEY instead" in user.run("serve", "--port", 0, status=1).stderr
 
