@@ -20,11 +20,13 @@ from operator import itemgetter
 
 import psutil
 
-from measure import Figure, milliseconds, side_by_side
+from measure import Figure, milliseconds, side_by_side, timed_command
 from support.user import BIN, User
 
 PEER = "@trishchuk/antigravity-mcp-server@0.2.0"
+REPOMIX = "repomix@1.19.0"
 NPM, BARE = "npm server", "bare SDK server"
+FILES = 5000
 BARE_SERVER = """
 import asyncio
 import mcp_types as types
@@ -120,9 +122,20 @@ def npm_server(scratch):
     return [shutil.which("node"), (scratch / "peer/node_modules/.bin/antigravity-mcp").resolve()]
 
 
+def repomix(scratch, folder, user):
+    """Install it, and return a contender that packs a folder, with its scan for secrets."""
+    subprocess.run(
+        [shutil.which("npm"), "install", "--silent", "--prefix", scratch / "packer", REPOMIX], check=True
+    )
+    script = (scratch / "packer/node_modules/.bin/repomix").resolve()
+    argv = [shutil.which("node"), script, "--quiet", "--output", scratch / "packed.xml"]
+    return timed_command(argv, cwd=folder, env=user.env)
+
+
 def run(scratch):
     user = User(scratch / "user")
     user.agy.configure(record_messages=False)
+    user.env["AGY_ADC_AUTH"] = "true"  # so that no answer comes with the notice for personal plans
     commands = {
         "ours": [BIN / "antigravity-mcp"],
         NPM: npm_server(scratch),
@@ -133,8 +146,8 @@ def run(scratch):
         ours, npm, bare = (stack.enter_context(Client(argv, user)) for argv in commands.values())
         yield from overhead(ours, npm, bare)
         lenient = stack.enter_context(Client(commands[NPM], user, PATH=lenient_agy(user)))
-        for files in (500, 5000):
-            yield from digest(ours, lenient, make_tree(scratch / f"tree-{files}", files), files)
+        tree = make_tree(scratch / "tree", FILES)
+        yield from digest(ours, lenient, repomix(scratch, tree, user), tree)
         user.agy.configure(startup=2, first_token=0.5)
         yield from warm_answers(ours, npm)
 
@@ -203,7 +216,8 @@ def make_tree(folder, files):
     return folder
 
 
-def digest(ours, npm, folder, files):
+def digest(ours, npm, pack, folder):
+    """We and repomix scan for secrets, and the npm server does not."""
     arguments = {"question": "What is it?", "paths": ["."], "workingDir": str(folder)}
 
     def begin(client, **more):
@@ -222,34 +236,25 @@ def digest(ours, npm, folder, files):
         npm.result(call)
         return elapsed
 
-    def read_alone():
-        """The least that Python can do: ask git what it does not ignore, then open and read each file."""
-        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-        prefix, contents = os.fsencode(folder) + b"/", []
-        for name in subprocess.check_output(listing, cwd=folder).split(b"\0")[:-1]:
-            descriptor = os.open(prefix + name, os.O_RDONLY)
-            contents.append(os.read(descriptor, 1 << 16))
-            os.close(descriptor)
-        assert len(contents) == files
-
     def pings(client, **more):
         """The milliseconds of each, from just after the digest's start to its end."""
         call, times = begin(client, **more), []
         while not client.has_answered(call):
             time.sleep(0.005)
             times.append(milliseconds(partial(client.request, "ping")))
-        assert len(client.result(call)["structuredContent"]["ingested"]) == files
+        data = client.result(call)["structuredContent"]
+        assert data.get("fullLengths", {}).get("ingested", len(data["ingested"])) == FILES
         return times
 
-    target = 0.5 if files == 5000 else None
-    mine, peer, floor = side_by_side(gather_ours, gather_npm, partial(milliseconds, read_alone), rounds=15)
-    yield Figure(f"gathering {files:,} files for a digest", mine, "ms", peer, NPM, at_most=target)
-    yield Figure("its floor: git's list and a bare loop of reads, no screening", floor, "ms", peer, NPM)
-    if target:
-        mine, peer = zip(*((pings(ours, maxCalls=100), pings(npm)) for _ in range(5)), strict=True)
-        for what, pick, target in (
-            ("ping as it gathers", itemgetter(0), 0.1),
-            ("slowest ping of all", max, None),
-        ):
-            figures = [statistics.median(map(pick, runs)) for runs in (mine, peer)]
-            yield Figure(f"during that digest: {what}", figures[0], "ms", figures[1], NPM, at_most=target)
+    what = f"gathering {FILES:,} files for a digest, scanned for secrets"
+    mine, peer = side_by_side(gather_ours, gather_npm, rounds=11)
+    yield Figure(what, mine, "ms", peer, NPM, at_most=1.5)
+    mine, peer = side_by_side(gather_ours, pack, rounds=3)
+    yield Figure(what, mine, "ms", peer, "repomix, a whole process", at_most=0.2)
+    mine, peer = zip(*((pings(ours, maxCalls=100), pings(npm)) for _ in range(3)), strict=True)
+    for what, pick, target in (
+        ("ping as it gathers", itemgetter(0), 0.1),
+        ("slowest ping of all", max, None),
+    ):
+        figures = [statistics.median(map(pick, runs)) for runs in (mine, peer)]
+        yield Figure(f"during that digest: {what}", figures[0], "ms", figures[1], NPM, at_most=target)

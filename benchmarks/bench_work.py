@@ -42,7 +42,7 @@ def run(scratch):
             ("a batch of four tasks in turn", partial(call, "batch-antigravity", tasks=tasks)),
             ("a background job to its end", job),
             ("`list-models`", partial(call, "list-models")),
-            ("`health`", partial(call, "health")),
+            ("`health`, after its first call", partial(call, "health")),
         ):
             yield beside(f"{what}, {SLOW}", work, rounds=1)
 

@@ -4,7 +4,7 @@ import pytest
 
 from support.agy import inline
 from support.jobs import BASE, DELEGATE, EVERY_KIND_OF_CHANGE, contents, delegate, ended
-from support.mcp_client import Server, commit, edit, git, one_protocol, write
+from support.mcp_client import Server, commit, edit, git, one_protocol, text_of, write
 from support.user import eventually
 
 
@@ -85,3 +85,34 @@ def test_an_apply_that_fails_as_it_writes_puts_the_users_files_back(server, proj
     assert server.data(DELEGATE, action="apply", taskId=task)["applied"]
     assert (project / "z.txt").read_text() == f"uncommitted\n{lines}end\n"
     assert not list(server.user.config.rglob(f"{task}.before*"))
+
+
+@one_protocol
+def test_apply_keeps_each_files_permissions_and_names_those_that_it_cannot_carry(server, project):
+    modes = {"private": 0o600, "group": 0o640, "tool": 0o700, "becomes-tool": 0o600, "moved": 0o600}
+    for name, mode in modes.items():
+        (write(project, {name: f"{name}\n"}) / name).chmod(mode)
+    commit(project, {})
+    work = "for f in private group tool; do echo more >> $f; done; chmod +x becomes-tool; mv moved elsewhere"
+    task = ended(server, delegate(server, project, f"{work}; touch new; chmod 600 new")["taskId"])["taskId"]
+    data = server.data(DELEGATE, action="apply", taskId=task)
+    expected = modes | {"becomes-tool": 0o700, "elsewhere": modes["moved"]}
+    del expected["moved"]
+    assert {name: (project / name).stat().st_mode & 0o777 for name in expected} == expected
+    assert (project / "private").read_text() == "private\nmore\n"
+    assert any(note.endswith("permissions of: new") for note in data["notes"])
+
+
+@pytest.mark.parametrize("more", ["true", "touch new"])
+@one_protocol
+def test_a_submodule_that_the_work_moves_is_named_as_skipped(server, project, more):
+    old, new = commit(project, BASE), commit(project, {"later": "x"})
+    git(project, "update-index", "--add", "--cacheinfo", f"160000,{old},my lib")
+    git(project, "commit", "--quiet", "--message=Submodule")
+    started = delegate(server, project, f"git update-index --cacheinfo '160000,{new},my lib'; {more}")
+    assert any("not checked out" in note for note in started["notes"])
+    result = server.call(DELEGATE, action="apply", taskId=ended(server, started["taskId"])["taskId"])
+    data = result.structured_content
+    assert (data["applied"], data["skipped"]) == ((project / "new").exists(), ["my lib"])
+    assert data["applied"] == (more != "true")
+    assert f"my lib to {new}" in text_of(result)

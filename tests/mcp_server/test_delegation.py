@@ -130,3 +130,40 @@ def test_a_bad_delegation_is_refused_at_the_start(server, project, arguments, na
     commit(project, BASE)
     assert named in server.error(DELEGATE, task="x", workingDir=project, **arguments)
     assert git(project, "branch", "--format=%(refname:short)") == "main"
+
+
+@pytest.mark.parametrize("hooks", [".git/hooks", ".husky"])
+@one_protocol
+def test_a_checkout_hook_neither_stops_a_start_nor_counts_as_work(server, project, hooks):
+    commit(project, BASE)
+    git(project, "config", "core.hooksPath", project / hooks)
+    server.user.write(project / hooks / "post-checkout", "#!/bin/sh\ntouch hooked; exit 1").chmod(0o755)
+    started = delegate(server, project, "touch new")
+    assert any("post-checkout" in note for note in started["notes"])
+    ended(server, started["taskId"])
+    assert server.data(DELEGATE, action="collect", taskId=started["taskId"])["untracked"] == ["new"]
+
+
+@one_protocol
+def test_a_base_that_only_a_remote_has_is_found_unless_two_remotes_differ(server, project, tmp_path):
+    first = commit(tmp_path / "origin", BASE)
+    git(tmp_path / "origin", "branch", "feature/x")
+    second = commit(tmp_path / "origin", {"later": "x"})
+    git(tmp_path, "clone", "--quiet", "origin", project)
+    started = delegate(server, project, "true", baseBranch="feature/x")
+    assert started["baseCommit"] == first
+    ended(server, started["taskId"])
+    git(project, "remote", "add", "fork", tmp_path / "origin")
+    git(project, "update-ref", "refs/remotes/fork/feature/x", second)
+    assert "fork/feature/x or" in server.error(DELEGATE, task="x", workingDir=project, baseBranch="feature/x")
+
+
+@one_protocol
+def test_a_worktree_that_holds_only_pointers_of_git_lfs_says_so(server, project):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 12\n"
+    commit(project, {".gitattributes": "*.csv filter=lfs\n", "a.csv": pointer})
+    for key, value in {"process": "", "smudge": "", "clean": "", "required": "false"}.items():
+        git(project, "config", f"filter.lfs.{key}", value)
+    started = delegate(server, project, "true")
+    assert any(note.endswith("only pointers: a.csv") for note in started["notes"])
+    ended(server, started["taskId"])

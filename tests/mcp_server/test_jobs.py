@@ -73,7 +73,9 @@ def test_a_job_that_is_refused_or_out_of_time_has_failed(server, project, steps,
 
 @one_protocol
 def test_a_job_whose_closing_words_agy_retried_has_completed(server, project):
-    task = start(server, edit("a", "x"), "I wro", {"retried": "broken-stream"}, "I wrote a.", workingDir=project)
+    task = start(
+        server, edit("a", "x"), "I wro", {"retried": "broken-stream"}, "I wrote a.", workingDir=project
+    )
     assert server.data(BG, action="wait", taskId=task)["answer"] == "I wrote a."
 
 
@@ -182,10 +184,10 @@ def test_after_kill_9_a_job_a_delegation_and_a_session_are_found_in_their_true_s
         assert "claude-sonnet-4-6" in str(resumed["argv"])
 
 
-@pytest.mark.parametrize(("tool", "words"), [(BG, "prompt"), (DELEGATE, "task")])
-def test_a_start_that_is_cancelled_leaves_no_job_at_work(user, project, tool, words):
+@pytest.mark.parametrize(("tool", "words", "dies"), [(BG, "prompt", True), (DELEGATE, "task", False)])
+def test_a_start_that_is_cancelled_never_runs_even_if_the_server_dies_next(user, project, tool, words, dies):
     commit(project, BASE)
-    with Server(user) as server:
+    with Server(user) as server, Server(user) as other:
         ended(server, start(server, "The store is made.", workingDir=project))
         store = user.config / STORE
         # The supervisor waits for this lock to record its job, so the start cannot end before the cancel.
@@ -195,9 +197,11 @@ def test_a_start_that_is_cancelled_leaves_no_job_at_work(user, project, tool, wo
             eventually(lambda: len(list(store.parent.glob("jobs/*.log"))) == 2)
             call.cancel()
             eventually(lambda: "cancelled" in server.text("metrics"))
+            if dies:
+                server.process.kill()
         eventually(
             lambda: (
-                [job["state"] for job in server.data(BG, action="list")["tasks"]] == ["killed", "completed"]
+                [job["state"] for job in other.data(BG, action="list")["tasks"]] == ["killed", "completed"]
             )
         )
-        assert not user.agy.survivors()
+        assert len(user.agy.messages) == 1

@@ -11,8 +11,8 @@ from harness_antigravity.tools.material.documents import Document
 from harness_antigravity.tools.material.parts import Frames
 from support.agy import inline
 from support.mcp_client import commit, edit, git, one_protocol, text_of, write
+from support.reading import DIGEST, REVIEW, digest, reasons, sent
 
-DIGEST, REVIEW = "digest-antigravity", "review-changes"
 CREDENTIALS = {
     ".env": "A=hunter2",
     "deploy/.env.production": "A=hunter2",
@@ -25,20 +25,6 @@ CREDENTIALS = {
     "#.env.local#": "hunter2",
     "secrets.yml.bak": "hunter2",
 }
-
-
-def digest(server, folder, *paths, **arguments):
-    return server.data(
-        DIGEST, question="What is it?", paths=list(paths or ["."]), workingDir=folder, **arguments
-    )
-
-
-def sent(data):
-    return [file["path"] for file in data["ingested"]]
-
-
-def reasons(data):
-    return {entry["path"]: entry["reason"] for entry in data["leftOut"]}
 
 
 @pytest.mark.parametrize("repository", [True, False])

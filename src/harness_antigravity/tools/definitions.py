@@ -286,7 +286,8 @@ _HEALTH = Definition(
     "Check that agy is installed and signed in, and show the quota that is left. Spends none.",
     _ASKS_AGY,
     _object(
-        sessionId=_text("Also report on this session."), verbose=_flag("Show the checks that passed too.")
+        sessionId=_text("Also report on this session."),
+        verbose=_flag("Run every check anew, and show those that passed too."),
     ),
     _result(
         *("status", "agyCli", "sessions", "issues"),

@@ -25,7 +25,7 @@ def tools(context: PluginContext) -> list[Tool]:
         from harness_antigravity.tools.state.shared import State
 
         made = State(context)
-        context.cleanup.push_async_callback(made.store.aclose)
+        context.cleanup.push_async_callback(made.aclose)
         return made
 
     @cache

@@ -4,13 +4,13 @@ import asyncio
 import os
 import shlex
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness import HarnessError, PluginContext, Progress
+from harness import HarnessError, PluginContext, Progress, RouteError
 from harness_antigravity.agy.call import Call
 from harness_antigravity.agy.engine import Agy
 from harness_antigravity.agy.launch import Containment, Launch
@@ -138,6 +138,16 @@ class ToolContext(ExitStack):
         """A call of agy with this tool call's time limit."""
         return Call(launch, prompt, self.timeout_ms(), refusal_fix=self._refusal_fix(launch), **options)
 
+    def is_alias(self, name: str) -> bool:
+        """Whether a model's name stands for others, by itself or through a pattern."""
+        if name in self.host.aliases:
+            return True
+        with suppress(RouteError):
+            first, *others = self.host.expand(name)
+            is_model = name and name not in self.host.routes
+            return bool(is_model and (others or name not in (first, first.partition("/")[2])))
+        return False
+
     def how_to_allow_skipping(self) -> str:
         profile = self.host.profile.name
         option = "" if profile == "default" else f" --profile {shlex.quote(profile)}"
@@ -155,11 +165,11 @@ class ToolContext(ExitStack):
     def _agy_model(self) -> str:
         """The model that agy starts with. `ROUTE/MODEL` or an alias gives its first model of this route."""
         name, prefix = self.text("model"), f"{self.route.name}/"
-        if name in self.host.aliases or name.partition("/")[0] in self.host.routes:
-            if not (ours := [each for each in self.host.expand(name) if each.startswith(prefix)]):
-                raise HarnessError(
-                    f"model: {self.tool} needs agy's own agent, and {name} is no model of {self.route.name}. "
-                    "review-changes, digest-antigravity and brainstorm take any model."
-                )
-            return ours[0].removeprefix(prefix)
-        return name
+        if not (self.is_alias(name) or name.partition("/")[0] in self.host.routes):
+            return name
+        if not (ours := [each for each in self.host.expand(name) if each.startswith(prefix)]):
+            raise HarnessError(
+                f"model: {self.tool} needs agy's own agent, and {name} is no model of {self.route.name}. "
+                "review-changes, digest-antigravity and brainstorm take any model."
+            )
+        return ours[0].removeprefix(prefix)

@@ -78,7 +78,7 @@ async def run_agent(
     name = context.text("model")
     request = Request(
         (Message.user(call.prompt),),
-        model=name if name in context.host.aliases else f"{context.route.name}/{call.launch.model}",
+        model=name if context.is_alias(name) else f"{context.route.name}/{call.launch.model}",
         effort=call.launch.effort,
         schema=json.loads(call.launch.schema) if call.launch.schema else None,
         workspace=Path(call.launch.workspace),

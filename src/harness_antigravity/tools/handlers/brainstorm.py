@@ -34,6 +34,6 @@ async def brainstorm(context: ToolContext) -> Report:
     )
     request = text_request(context, prompt)
     outcome = await ask_text(context, request)
-    if not outcome.error and request.model in context.host.aliases:
+    if not outcome.error and context.is_alias(request.model):
         context.note(f"{outcome.model} answered.")
     return outcome_report(outcome)

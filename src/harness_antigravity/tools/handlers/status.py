@@ -3,18 +3,21 @@
 import asyncio
 import platform
 import sys
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
 
 import harness
 from harness import Finding, HarnessError, Quota, RouteError, mask_urls
-from harness_antigravity.tools.calls.context import ToolContext
+from harness_antigravity.tools.calls.context import ToolContext, using_route
 from harness_antigravity.tools.calls.results import Report
 from harness_antigravity.tools.calls.wording import iso_time
+from harness_antigravity.tools.state.readings import Readings
 from harness_antigravity.tools.state.sessions import Session
 
 T = TypeVar("T")
+_Checked = tuple[list[Finding], Sequence[Quota] | None]
+_READING_SECONDS = 600
 
 
 async def ping(context: ToolContext) -> Report:
@@ -75,14 +78,10 @@ async def list_sessions(context: ToolContext) -> Report:
 
 
 async def health(context: ToolContext) -> Report:
-    queries = context.agy.queries
-    findings, sessions, found, signed_in, quota = await asyncio.gather(
-        _findings(context),
-        _sessions_or_finding(context),
-        _unless_it_fails(queries.version()),
-        _is_signed_in(context),
-        _unless_it_fails(queries.quota()),
+    sessions, found, signed_in = await asyncio.gather(
+        _sessions_or_finding(context), _unless_it_fails(context.agy.queries.version()), _is_signed_in(context)
     )
+    findings, quota = await _checks_and_quota(context, (found, signed_in))
     if isinstance(sessions, Finding):
         findings, sessions = [*findings, sessions], []
     issues = [_line(finding) for finding in findings if finding.status == "error"]
@@ -111,15 +110,35 @@ async def health(context: ToolContext) -> Report:
 
 
 async def _unless_it_fails(query: Awaitable[T]) -> T | None:
-    """For a fact whose absence the checks explain."""
+    """The answer to a query, or None: the checks explain its failure."""
     try:
         return await query
     except RouteError:
         return None
 
 
-async def _findings(context: ToolContext) -> list[Finding]:
-    return [finding async for _, finding in context.plugin.host.findings()]
+async def _checks_and_quota(context: ToolContext, probes: object) -> _Checked:
+    """These wait for a full start of agy. So while the quick `probes` agree, the last good reading serves."""
+
+    async def findings() -> list[Finding]:
+        return [finding async for _, finding in context.host.findings()]
+
+    async def read() -> _Checked:
+        with using_route(context.plugin) as route:
+            return await asyncio.gather(findings(), _unless_it_fails(route.quota()))
+
+    def usable(checked: _Checked, age: float) -> bool:
+        is_good = all(finding.status != "error" for finding in checked[0])
+        return is_good and age < _READING_SECONDS and not context.arguments["verbose"]
+
+    key = (probes, context.host.profile, context.route.account(), context.state.metrics.errors)
+    readings: Readings[_Checked] = context.state.health
+    checked, age = await readings.get(key, read, usable)
+    if age:
+        context.note(
+            f"The checks and the quota are from {age:.0f} s ago. `verbose: true` waits for new ones."
+        )
+    return checked
 
 
 async def _is_signed_in(context: ToolContext) -> bool:

@@ -64,7 +64,8 @@ class Job:
         record = _known(cls, json.loads(text))
         worktree = record.get("worktree") and Worktree(**_known(Worktree, record["worktree"]))
         state = record["state"] if record["state"] in tuple(JobState) else JobState.UNKNOWN
-        return cls(**record | {"state": JobState(state), "worktree": worktree})
+        record.update(state=JobState(state), worktree=worktree)
+        return cls(**record)
 
     def supervisor(self) -> psutil.Process | None:
         """The process that runs the job, while it lives."""

@@ -141,7 +141,7 @@ async def _supervise(host: Host, row: str, tool: str, model: str, job: Job, call
         await _record_end(context, job, outcome.text, state=JobState.FAILED, **failure)
     else:
         await _record_end(context, job, outcome.text, state=JobState.COMPLETED, exit_code=0)
-    await state.store.aclose()
+    await state.aclose()
 
 
 async def _begin(context: ToolContext, job: Job) -> Job:

@@ -19,11 +19,18 @@ _PASSWORD_NAME = re.compile(
     re.IGNORECASE,
 )
 _NAME = re.compile(rb"[\w-]*$")
-_QUOTED = rb"""[bru@]?(?P<quote>"{3}|["'`])(?P<quoted>(?:\\.|(?!(?P=quote))[^\\\n]){4,4096}+)(?P=quote)"""
+#: In a notebook, or in JSON within JSON, each quote has a backslash before it.
+_QUOTED = (
+    rb"""[bru@]?(?P<quote>"{3}|\\?["'`])"""
+    rb"(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){4,4096}+)(?P=quote)"
+)
 _ASSIGNED = re.compile(
-    rb"""["'`\]]{0,2}[ \t]*(?:"""
+    rb"""[\\"'`\]]{0,3}[ \t]*(?:"""
+    # An equals sign, perhaps after a type and before a bracket.
     rb"(?::[ \t]*[\w&\[\]|' ]{1,30}?|string)?[ \t]*(?:=>|[:?]?=(?!=))(?:[ \t]*\(?\s*(?=[\"']))?"
+    # The second half of a pair of `name` and `value`.
     rb"|(?:\r?\n[ \t]*|,[ \t]*\"?)?value\"?[:=]"
+    # A colon, perhaps before one of YAML's blocks.
     rb"|:(?:[ \t]*[|>]-?\s+)?"
     rb")[ \t]*(?:" + _QUOTED + rb"|(?P<bare>[^\s\"'`]{4,4096}))"
 )
@@ -40,7 +47,7 @@ _LINE_REST = re.compile(rb"(?:[ \t]+[^\s#;\\]\S*)*")
 #: Templates, references and made-up examples.
 _STAND_IN = re.compile(
     rb"\$[{(].*|\$[A-Z_]+|\$[a-z_]+|.*\{\{.*|.*\{[A-Za-z_.\[\]]*\}.*|<.*>|\[.*\]|%\(?\w*\)?[s%]|![A-Za-z]+|(.)\1*"
-    rb"|[A-Z]+(?:_[A-Z]+)+|(?:\w+://|~?\.{0,2}/[a-z]+/).*|.*\.\.\.|[\W_]+|[a-z_.]+[(\[]"
+    rb"|[A-Z]+(?:_[A-Z]+)+|(?:\w+://|~?\.{0,2}/[a-z]+/).*|.*\.\.\.|[^\w\x80-\xff]+|[a-z_.]+[(\[]"
     rb"|(?i:(?:true|false|null|none|string|required|optional)\W*|placeholder"
     rb"|(?:your|test|fake|dummy|example)[ _-][a-z _-]+|[a-z_-]*api[_-]key)"
 )
@@ -48,7 +55,7 @@ _KEYWORD = re.compile(rb"pass|secret|key|token", re.IGNORECASE)
 _WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _EXPRESSION = re.compile(rb"[(\[{]|^\w+(?:\.\w+)+\W*$|^[\w*]+[,;:)]|^[a-z]+_")
 _KEY_BODY = re.compile(
-    rb"[^\0]{0,200}?[A-Za-z0-9+/]{60}(?:[^A-Za-z0-9+/-]{0,40}+(?:[A-Za-z0-9+/=]{16,}|n))*+"
+    rb"[^\0]{0,200}?[A-Za-z0-9+/]{60,}+(?:[^A-Za-z0-9+/-]{0,40}+(?:[A-Za-z0-9+/=]{16,}|n))*+"
 )
 _DATA_BLOCK = re.compile(rb"^([ \t]*)(?:data|stringData):[ \t]*\r?\n((?:\1[ \t].*\n?)+)", re.MULTILINE)
 _DATA_VALUE = re.compile(rb"^[ \t]+(?:[\w.-]+:[ \t]+|(?![\w.-]+:))([^\s|>{$#][^\r\n]{3,})", re.MULTILINE)
@@ -74,7 +81,9 @@ def value_after(path: str, text: bytes, name: Span) -> Iterator[Span]:
     before = text[max(name[0] - 80, 0) : name[1]]
     whole_name = _NAME.findall(before)[0]
     if not _PASSWORD_NAME.search(whole_name):
+        is_token = assigned and is_literal and whole_name.lower().endswith(b"token") and end - start >= 12
         is_secret = _looks_random(text[start:end], 12 if assigned else 20)
+        is_secret = is_secret or bool(is_token and _mixes_digits(text[start:end]))
     elif assigned and is_literal and not is_translation(path):
         if is_bare and _LINE_START.search(before) and (rest := _LINE_REST.match(text, end)):
             end = rest.end()
@@ -102,7 +111,7 @@ def kubernetes_values(text: bytes) -> Iterator[Span]:
 def _is_label(name: bytes, value: bytes, after: bytes) -> bool:
     """Whether a value only repeats the name, or is part of a sentence about it."""
     words = [word.lower() for word in _WORD.findall(value)]
-    if b"".join(words) in re.sub(rb"[_-]", b"", name.lower()):
+    if words and value.isascii() and b"".join(words) in re.sub(rb"[_-]", b"", name.lower()):
         return True
     if _mixes_digits(value):
         return False

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness import HarnessError
+from harness_antigravity.agy.workspace import IGNORE_RULES
 from harness_antigravity.tools.folders import existing_path
 from harness_antigravity.tools.git import LARGEST_OUTPUT, SHALLOW_FIX, Git, GitError
 from harness_antigravity.tools.material.credential_files import is_credential_path
@@ -14,7 +15,7 @@ from harness_antigravity.tools.material.diffs import Change, DiffReader, compare
 from harness_antigravity.tools.material.documents import Material, as_document
 from harness_antigravity.tools.material.left_out import LeftOut, Reason
 from harness_antigravity.tools.material.secrets import SecretScanner
-from harness_antigravity.tools.material.selection import IGNORE_RULES, Exclusions, File, link_reason
+from harness_antigravity.tools.material.selection import Exclusions, File, link_reason
 
 #: An untracked file past this size is data, and would make every review in its repository too dear.
 _LARGEST_NEW_FILE = 8 * 1024 * 1024
@@ -172,7 +173,7 @@ class _Gatherer:
     def _add_submodule(self, outer: Git, prefix: str, change: Change, *, to_working_tree: bool) -> None:
         """Add the move of its commit, and then what changed inside it."""
         git, name = Git(outer.folder / change.path), prefix + change.path
-        if f"+Subproject commit {change.old_id or 'none'}".encode() not in change.patch:
+        if not (change.old_id and b"+Subproject commit " + change.old_id.encode() in change.patch):
             # A file that a submodule has replaced comes first in the patch, unscanned.
             start = 0 if change.old_id else change.patch.rfind(b"\ndiff --git ") + 1
             self.material.add(as_document(name, change.patch[start:]))

@@ -7,10 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from harness_antigravity.agy.workspace import DEPENDENCIES
 from harness_antigravity.tools.material.assignments import is_translation
-
-#: Untracked folders of these names hold other people's code, or caches.
-DEPENDENCIES = ("node_modules", "venv", ".venv", "__pycache__", ".tox", ".next", ".turbo", ".cache")
 
 _FOLDERS = re.compile(r"(?:^|/)\.(?:aws|gnupg|kube|ssh|config/(?:gcloud|gh))(?:/|$)", re.IGNORECASE)
 #: In a project these hold build files. Antigravity also keeps projects in its own folder.

@@ -101,11 +101,16 @@ class DiffReader:
             yield batch
 
     def _on_disk(self, change: Change) -> bytes:
+        """The new version of a file that is only in the working tree."""
         path = os.path.join(self._git.folder, change.path)
         if change.new_id or change.is_deleted or os.path.islink(path):
             return b""
         with open(path, "rb") as file:
-            return file.read()
+            text = file.read()
+        # git may have seen other lines, through a filter or before an editor saved again.
+        added = re.findall(rb"(?m)^\+(.*)", change.patch.partition(b"\n@@")[2])
+        lines = set(text.splitlines()) if added else set()
+        return b"\n".join([text, *(line for line in added if line.rstrip(b"\r") not in lines)])
 
     def _add(self, texts: dict[Change, tuple[bytes, bytes]], material: Material) -> None:
         forced = self._text_patches([change for change in texts if _BINARY in change.patch])
@@ -123,7 +128,7 @@ class DiffReader:
 
     def _text_patches(self, changes: Sequence[Change]) -> dict[str, bytes]:
         """The real patches of text files that git called binary, for their size or a `-diff` attribute."""
-        patches = {}
+        patches: dict[str, bytes] = {}
         for start in range(0, len(changes), _MOST_PATHSPECS):
             some = changes[start : start + _MOST_PATHSPECS]
             paths = [path for change in some for path in (change.old_path, change.path)]
@@ -147,7 +152,8 @@ def _redacted(
     """The patch with each line that holds a secret of either version replaced, and a list of those."""
     # Lines are matched by their text, less the ending, which git may have changed.
     shown = {line[1:].rstrip(b"\r") for line in patch.split(b"\n")}
-    safe, replaced = {}, {}
+    safe: dict[bytes, bytes] = {}
+    replaced = {}
     for text, secrets in versions:
         before, after = (
             [line.rstrip(b"\r") for line in each.split(b"\n")]

@@ -3,7 +3,7 @@ rules:
   # Not a secret itself: assignments.py judges what follows the name.
   - id: harness.name
     name: A name that suggests a secret
-    pattern: '((?i:pass(?:w(?:or)?d|phrase)?|pwd|secret|token|key|auth(?:orization)?|credentials?)(?:[A-Z0-9_-][A-Za-z0-9_-]{0,24})?)["''`\]]{0,2}(?:[ \t]*[=:,>(|?]|[ \t]+[^\sa-z]|[ \t]+[a-z]+[^\sa-z]|[ \t]+string|[ \t]*\r?\n[ \t]*value:)'
+    pattern: '((?i:pass(?:w(?:or)?d|phrase)?|pwd|secret|token|key|auth(?:orization)?|credentials?)(?:[A-Z0-9_-][A-Za-z0-9_-]{0,24})?)[\\"''`\]]{0,3}(?:[ \t]*[=:,>(|?]|[ \t]+[^\sa-z]|[ \t]+[a-z]+[^\sa-z]|[ \t]+string|[ \t]*\r?\n[ \t]*value:)'
     min_entropy: 0
     confidence: medium
   - id: harness.kubernetes-secret

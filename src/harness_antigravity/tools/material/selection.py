@@ -14,21 +14,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+from harness_antigravity.agy.workspace import IGNORE_RULES
 from harness_antigravity.tools.folders import nearest_with
 from harness_antigravity.tools.git import Git
 from harness_antigravity.tools.material.credential_files import (
-    DEPENDENCIES,
     is_credential_file,
     is_credential_folder,
 )
 from harness_antigravity.tools.material.left_out import LeftOut, Reason
 
-#: Options of `git ls-files`. They hide those folders only where git tracks nothing in them.
-IGNORE_RULES = ("--exclude-standard", *(f"--exclude={name}/" for name in DEPENDENCIES))
 #: With more paths than this, a command line could overflow, so git lists the whole tree.
 _MOST_PATHSPECS = 50
 
@@ -46,7 +44,7 @@ class Exclusions:
 
     def __init__(self, entries: Iterable[str] = (), workspace: Path | None = None) -> None:
         self._parts = [entry for entry in entries if entry.strip()]
-        patterns = []
+        patterns: list[Any] = []
         for entry in self._parts:
             if workspace and os.path.isabs(entry) and Path(entry).is_relative_to(workspace):
                 entry = f"/{Path(entry).relative_to(workspace).as_posix()}"

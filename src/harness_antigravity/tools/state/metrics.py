@@ -20,6 +20,8 @@ class Metrics:
     """The counters and histograms of one server."""
 
     def __init__(self) -> None:
+        #: How many prompts have failed.
+        self.errors = 0
         self._samples: dict[str, dict[str, float]] = {series: defaultdict(float) for series in _SERIES}
         for series in ("agy_invocations_total", "agy_model_calls_total", "agy_warm_hits_total"):
             self.add(series, 0)
@@ -34,6 +36,7 @@ class Metrics:
         self.add("agy_model_calls_total", outcome.model_calls)
         self.add("agy_warm_hits_total", outcome.warm)
         if outcome.error:
+            self.errors += 1
             self.add("agy_errors_total", code=outcome.error.code)
         for kind in ("input", "output", "reasoning", "cache_read"):
             self.add("agy_tokens_total", getattr(outcome.usage, f"{kind}_tokens"), kind=kind)

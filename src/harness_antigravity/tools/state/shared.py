@@ -1,6 +1,7 @@
 """What the tools keep between calls: the store, its locks, sessions, jobs, metrics and the scanner."""
 
 import asyncio
+from typing import Any
 
 from harness import PluginContext
 from harness_antigravity.conversations.locks import Locks
@@ -8,6 +9,7 @@ from harness_antigravity.conversations.store import Store
 from harness_antigravity.tools.jobs.records import Jobs
 from harness_antigravity.tools.material.secrets import SecretScanner
 from harness_antigravity.tools.state.metrics import Metrics
+from harness_antigravity.tools.state.readings import Readings
 from harness_antigravity.tools.state.sessions import Sessions
 
 
@@ -20,6 +22,7 @@ class State:
         self.sessions = Sessions(self.store, plugin.config)
         self.jobs = Jobs(self.store)
         self.metrics = Metrics()
+        self.health: Readings[Any] = Readings()
         self._cache_dir = plugin.cache_dir
         self._scanner: asyncio.Task[SecretScanner] | None = None
 
@@ -28,3 +31,7 @@ class State:
         if not self._scanner or (self._scanner.done() and self._scanner.exception()):
             self._scanner = asyncio.create_task(asyncio.to_thread(SecretScanner, self._cache_dir))
         return await asyncio.shield(self._scanner)
+
+    async def aclose(self) -> None:
+        await self.health.aclose()
+        await self.store.aclose()
