@@ -9,7 +9,7 @@ from support.user import User
 
 # The scanner's rules take seconds to compile, so all the throwaway users share one cache.
 os.environ.setdefault("KF_RULE_CACHE_DIR", str(Path.home() / ".cache" / "harness-tests"))
-#: With Cloud credentials Google's rule for personal plans does not apply, so no result opens with it.
+#: With Cloud credentials Google's rule for personal plans does not apply, so no result states it.
 CLOUD = {"AGY_ADC_AUTH": "true"}
 
 

@@ -118,13 +118,13 @@ def test_none_of_200_secrets_reaches_agy_in_a_digest_a_review_or_a_plan(server, 
     commit(project, {"start": "x"})
     write(project, files)
     results = [digest(server, project, exclude=["/start"]), server.data(REVIEW, workingDir=project)]
+    results.append(server.data("plan-antigravity", goal="x", workingDir=project, contextFiles=["."]))
     added = commit(project, {})
     write(project, {name: text.replace("version", "edition") for name, text in files.items()})
     results += [
         server.data(REVIEW, workingDir=project),
         server.data(REVIEW, workingDir=project, commit=added),
     ]
-    results.append(server.data("plan-antigravity", goal="x", workingDir=project, contextFiles=["."]))
     git(project, "rm", "--quiet", "--force", "-r", ".")
     results.append(server.data(REVIEW, workingDir=project))
 
@@ -157,6 +157,8 @@ def test_at_most_1_in_100_files_of_installed_libraries_is_touched_and_none_is_he
         ("a.py", 'PASSWORD = "@"', "correct horse battery staple"),
         ("a.py", 'DB_PASSWORD_PROD = "@"', "SuperSecretPassword"),
         ("a.py", 'login(user="me", password="@")', "p@$$w0rd!(x)"),
+        ("a.py", 'password: str = Field(default="@")', "sunshine"),
+        ("a.py", 'config("SECRET_KEY", default="@")', "letmein99"),
         ("a.rb", "{ :password => '@' }", "sunshine"),
         ("a.yml", "password: @ # mine", "correct horse battery"),
         ("a.yml", "password: >-\n  @", "Tr0ub4dor&3"),

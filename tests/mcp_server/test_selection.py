@@ -1,5 +1,6 @@
 """What a review or digest covers in a repository as people really keep one, and what it names as left out."""
 
+import os
 import shutil
 
 import pytest
@@ -76,6 +77,8 @@ def test_a_shallow_clone_says_what_it_lacks_and_a_remotes_branch_is_a_base(serve
     assert not agy.received()
     git(tmp_path / "shallow", "fetch", "--quiet", "--unshallow")
     assert review(server, tmp_path / "shallow", base="main", dryRun=True)["files"] == ["b.py"]
+    git(tmp_path / "shallow", "switch", "--quiet", "main")
+    assert "no branch" in server.error(REVIEW, workingDir=tmp_path / "shallow", commit="HEAD~1")
 
 
 def test_changes_inside_a_submodule_are_reviewed_or_listed(server, agy, project, tmp_path):
@@ -123,7 +126,7 @@ def test_text_that_git_calls_binary_is_reviewed_and_the_rest_is_listed_truly(ser
     assert "LFS" in reasons(digest(server, project, dryRun=True))["model.bin"]
 
 
-@pytest.mark.skipif(not shutil.which("git-lfs", path="/usr/bin:/bin"), reason="needs git-lfs")
+@pytest.mark.skipif(not shutil.which("git-lfs", path=os.defpath), reason="needs git-lfs")
 def test_a_file_in_real_git_lfs_is_digested_and_its_change_is_listed(server, project):
     git(project, "init", "--quiet")
     git(project, "lfs", "install", "--local")

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from harness import HarnessError
@@ -27,12 +28,18 @@ def started_folder(prompt: str = "") -> Path:
     """
     here = Path.cwd()
     named = [os.environ.get(variable, "") for variable in ("PWD", "INIT_CWD")]
-    others = [Path(os.path.realpath(name)) for name in named if os.path.isdir(name)]
-    if here in (here.parent, Path.home().resolve()):
+    others = (Path(os.path.realpath(name)) for name in named if os.path.isdir(name))
+    if here == here.parent or _is_home(here):
         return next((other for other in others if other != here), None) or mentioned_project(prompt) or here
     if "@" not in prompt or here in others or nearest_with(_PROJECT_FILES, here):
         return here
     return mentioned_project(prompt) or here
+
+
+def _is_home(folder: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samefile(folder, os.path.expanduser("~"))
+    return False
 
 
 def existing_path(argument: str, name: str, base: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Running git. Every function here waits, so call it from a thread."""
+"""Runs git. Every function here waits, so call it from a thread."""
 
 import os
 import re
@@ -75,6 +75,7 @@ class Git:
         return output
 
     def text(self, *args: str) -> str:
+        """What a command prints, without its last line break."""
         return os.fsdecode(self.run(*args)).removesuffix("\n")
 
     def names(self, *args: str) -> list[str]:
@@ -104,7 +105,9 @@ class Git:
         if found := self.find_commit(revision):
             return found
         # As `git switch` does, take a name that only a remote has.
-        remote = {name: self.find_commit(name) for name in (f"{each}/{revision}" for each in self.remotes())}
+        is_branch = revision != "HEAD" and not re.search(r"[~^:@]", revision)
+        names = [f"{each}/{revision}" for each in self.text("remote").splitlines() if is_branch]
+        remote = {name: self.find_commit(f"refs/remotes/{name}") for name in names}
         commits = {commit for commit in remote.values() if commit}
         if len(commits) == 1:
             return commits.pop()
@@ -113,9 +116,6 @@ class Git:
             raise HarnessError(f"{argument}: the remotes differ on {revision!r}. Write {choices}.")
         hint = f". {SHALLOW_FIX}" if self.is_shallow() else ""
         raise HarnessError(f"{argument}: {revision!r} is no branch, tag or commit of {self.folder}{hint}")
-
-    def remotes(self) -> list[str]:
-        return self.text("remote").splitlines()
 
     def is_shallow(self) -> bool:
         """Whether this clone lacks the older part of its history."""

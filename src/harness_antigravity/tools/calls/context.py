@@ -62,6 +62,7 @@ class ToolContext(ExitStack):
         return self.route.agy
 
     def note(self, text: str) -> None:
+        """Tell the caller something beside the answer, once."""
         if text not in self.notes:
             self.notes.append(text)
 
@@ -77,6 +78,7 @@ class ToolContext(ExitStack):
         return self.text(name)
 
     def timeout_ms(self, setting: str = "timeoutMs") -> float:
+        """The call's `timeout`, or else a setting."""
         given = self.arguments.get("timeout", 0)
         return float(min(given if given > 0 else self.settings[setting], _LONGEST_MS))
 
@@ -140,15 +142,17 @@ class ToolContext(ExitStack):
 
     def is_alias(self, name: str) -> bool:
         """Whether a model's name stands for others, by itself or through a pattern."""
+        if not name or name in self.host.routes:
+            return False
         if name in self.host.aliases:
             return True
         with suppress(RouteError):
             first, *others = self.host.expand(name)
-            is_model = name and name not in self.host.routes
-            return bool(is_model and (others or name not in (first, first.partition("/")[2])))
+            return bool(others) or name not in (first, first.partition("/")[2])
         return False
 
     def how_to_allow_skipping(self) -> str:
+        """The end of a sentence, with the command that allows `skipPermissions`."""
         profile = self.host.profile.name
         option = "" if profile == "default" else f" --profile {shlex.quote(profile)}"
         return f"ask the user to run: harness config set{option} {self.plugin.id}.allowSkipPermissions true"

@@ -90,6 +90,7 @@ async def run_agent(
     async with aclosing(context.host.stream(request, answer=turn.answer)) as stream:
         answer = Answer.of([chunk async for chunk in stream])
     _pass_on_notices(context, answer.finish.notes)
+    # Nobody reads what a supervisor sees, so a job states the rule at its start.
     if turn.outcome.conversation and not watch:
         mention_rule(context)
     outcome = replace(turn.outcome, text=answer.text, error=answer.finish.error)
@@ -116,7 +117,7 @@ class _AgentTurn:
         self._has_acted = False
 
     async def answer(self, route: Route, request: Request) -> AsyncGenerator[Chunk, None]:
-        """The answer comes in one piece, since agy may take back text that it has streamed."""
+        """Run the call. Its answer comes in one piece, since agy may take back text that it has streamed."""
         context = self._context
         if self._has_acted and self.outcome.error:
             message = f"agy had begun to work, so the task is not tried again. {self.outcome.error}"

@@ -55,7 +55,7 @@ async def fitted(report: Report, notes: Sequence[str], limit: int, folder: Calla
     if shown != growing or lists != list(report.lists):
         first["fullResultPath"] = path = await asyncio.to_thread(_save, folder, facts)
         first["fullLengths"] = {key: len(value) for key, value in growing.items() if shown[key] != value}
-        remarks.append(f"Long lists are cut here. They are whole in {path}")
+        remarks += [f"Long lists are cut here. They are whole in {path}"] * (lists != list(report.lists))
     if report.facts and json_size(report.text, limit) > limit:
         first["answerPath"] = path = await asyncio.to_thread(_save, folder, report.text)
         remarks += [] if report.is_json else [f"If your client has cut this answer, it is whole in {path}"]

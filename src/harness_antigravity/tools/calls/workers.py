@@ -1,4 +1,4 @@
-"""Running many calls, a few at a time."""
+"""Runs many calls, a few at a time."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

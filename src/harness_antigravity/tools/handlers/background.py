@@ -14,11 +14,10 @@ from harness_antigravity.agy.call import Call
 from harness_antigravity.agy.launch import Containment, Launch
 from harness_antigravity.agy.limits import check_room
 from harness_antigravity.tools.calls.context import ToolContext
-from harness_antigravity.tools.calls.models import mention_rule
 from harness_antigravity.tools.calls.results import Report, json_size
 from harness_antigravity.tools.calls.wording import failure_text, iso_time, tidy
 from harness_antigravity.tools.jobs.records import Job, JobState
-from harness_antigravity.tools.jobs.supervisor import start_supervisor
+from harness_antigravity.tools.jobs.supervisor import starting_job
 
 _PREVIEW_CHARACTERS = 500
 _TAIL_BYTES = 2 * 1024 * 1024
@@ -53,15 +52,8 @@ def new_job(context: ToolContext, launch: Launch, prompt: str, preview: str) -> 
     return job, replace(context.call(launch, prompt), timeout_ms=context.timeout_ms("jobTimeoutMs"))
 
 
-async def start_job(context: ToolContext, job: Job, call: Call) -> Job:
-    """Hand a job to a supervisor, and return its record."""
-    await start_supervisor(context, job, call)
-    context.state.metrics.add("agy_invocations_total")
-    mention_rule(context)
-    return await context.state.jobs.get(job.id)
-
-
 def job_json(job: Job) -> dict[str, Any]:
+    """A job as results show it."""
     known = {
         "label": job.label,
         "model": job.model,
@@ -97,6 +89,7 @@ def job_text(job: Job) -> str:
 
 
 async def answer_of(context: ToolContext, job: Job) -> str:
+    """A job's answer, or "" while it has none."""
     file = context.state.jobs.file(job.id, "answer")
     return tidy((await asyncio.to_thread(file.read_bytes)).decode()) if file.exists() else ""
 
@@ -106,9 +99,9 @@ async def _start(context: ToolContext) -> Report:
     job, call = new_job(
         context, await context.launch(Containment.EDITS, context.folder(prompt)), prompt, prompt
     )
-    job = await start_job(context, job, call)
-    context.note("The action `wait` returns its answer.")
-    return Report(job_text(job), {"task": job_json(job)})
+    async with starting_job(context, job, call) as started:
+        context.note("The action `wait` returns its answer.")
+        return Report(job_text(started), {"task": job_json(started)})
 
 
 async def _tail(context: ToolContext, job: Job) -> Report:

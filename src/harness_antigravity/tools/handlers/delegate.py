@@ -19,10 +19,10 @@ from harness_antigravity.tools.handlers.background import (
     job_text,
     mention_state,
     new_job,
-    start_job,
 )
 from harness_antigravity.tools.jobs.applying import PatchParts, apply_patch, split_patch, unfinished_apply
 from harness_antigravity.tools.jobs.records import Job, JobState
+from harness_antigravity.tools.jobs.supervisor import starting_job
 from harness_antigravity.tools.jobs.worktree import Harvest, Worktree, is_utf8
 
 #: What a result needs beside its patch, answer and notes.
@@ -86,9 +86,9 @@ async def _start(context: ToolContext) -> Report:
     worktree = await asyncio.to_thread(Worktree.planned, Git(top), path, branch, context.text("baseBranch"))
     job = replace(job, folder=worktree.path, label=f"delegate:{branch}", worktree=worktree)
     call = replace(call, launch=replace(launch, workspace=worktree.path))
-    job = await start_job(context, job, call)
-    context.note(f"It starts from {worktree.base}, without uncommitted changes.")
-    context.notes += await asyncio.to_thread((job.worktree or worktree).gaps)
+    async with starting_job(context, job, call) as job:
+        context.note(f"It starts from {worktree.base}, without uncommitted changes.")
+        context.notes += await asyncio.to_thread((job.worktree or worktree).gaps)
     return Report(
         f"{job_text(job)}\nbranch: {worktree.branch}", {**_delegation(job, worktree), "pid": job.pid}
     )

@@ -12,14 +12,15 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from typing import IO, Any
 
 from harness import HarnessError, Host, describe, python_command, write_atomically
 from harness_antigravity.agy.call import Call, Event, Outcome, Started, ToolStep
 from harness_antigravity.tools.calls.context import ToolContext
-from harness_antigravity.tools.calls.models import run_agent
+from harness_antigravity.tools.calls.models import mention_rule, run_agent
 from harness_antigravity.tools.jobs.records import Job, JobState
 from harness_antigravity.tools.state.shared import State
 
@@ -34,8 +35,9 @@ _STEP_CHARACTERS = 200
 _RECORDING_SECONDS = 600
 
 
-async def start_supervisor(context: ToolContext, job: Job, call: Call) -> None:
-    """Return once the job is on record.
+@asynccontextmanager
+async def starting_job(context: ToolContext, job: Job, call: Call) -> AsyncIterator[Job]:
+    """Hand a job to a new supervisor, and give its record. The work begins when the block ends.
 
     A caller that cancels never learns the job's id, so the job must not run. A file tells the supervisor,
     because that needs nothing more of a server that may be about to exit.
@@ -56,11 +58,15 @@ async def start_supervisor(context: ToolContext, job: Job, call: Call) -> None:
     starting = asyncio.create_task(asyncio.to_thread(_spawn, pickle.dumps(order)))
     try:
         await asyncio.shield(starting)
-    except asyncio.CancelledError:
-        cancelled.touch(mode=0o600)
+        yield await context.state.jobs.get(job.id)
+    except BaseException:
+        with suppress(OSError):
+            cancelled.touch(mode=0o600)
         raise
     finally:
         starting.add_done_callback(let_go)
+    context.state.metrics.add("agy_invocations_total")
+    mention_rule(context)
 
 
 def _spawn(order: bytes) -> IO[bytes]:

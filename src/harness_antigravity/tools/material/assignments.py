@@ -27,7 +27,8 @@ _QUOTED = (
 _ASSIGNED = re.compile(
     rb"""[\\"'`\]]{0,3}[ \t]*(?:"""
     # An equals sign, perhaps after a type and before a bracket.
-    rb"(?::[ \t]*[\w&\[\]|' ]{1,30}?|string)?[ \t]*(?:=>|[:?]?=(?!=))(?:[ \t]*\(?\s*(?=[\"']))?"
+    rb"(?::[ \t]*[\w&\[\]|' ]{1,30}?|string)?[ \t]*(?:=>|[:?]?=(?!=))"
+    rb"(?:[ \t]*(?:\(|\w+\(default=)?\s*(?=[\"']))?"
     # The second half of a pair of `name` and `value`.
     rb"|(?:\r?\n[ \t]*|,[ \t]*\"?)?value\"?[:=]"
     # A colon, perhaps before one of YAML's blocks.
@@ -37,7 +38,7 @@ _ASSIGNED = re.compile(
 _ELEMENT = re.compile(rb">(?P<bare>[^\s<]{4,4096})</")
 #: An argument, a default, or the word after a flag.
 _FOLLOWING = re.compile(
-    rb"""["'`\])]{0,2}(?:[ \t]*(?:[,(]|\|\||\?\?|or )|[ \t])(?:\s*"""
+    rb"""["'`\])]{0,2}(?:[ \t]*(?:[,(]|\|\||\?\?|or )|[ \t])(?:\s*(?:default=)?"""
     + _QUOTED
     + rb"|[ \t]*(?P<bare>[^\s\"'`=]{6,4096})(?!=))"
 )

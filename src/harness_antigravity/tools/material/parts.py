@@ -1,4 +1,4 @@
-"""Framing documents for a prompt, and sharing them out among conversations. No I/O."""
+"""Frames documents for a prompt, and shares them out among conversations. No I/O."""
 
 import os
 import sys
