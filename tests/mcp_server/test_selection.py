@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support.jobs import DELEGATE, delegate, ended
 from support.mcp_client import commit, git, one_protocol, text_of, write
 from support.reading import REVIEW, digest, reasons, sent
 
@@ -127,13 +128,18 @@ def test_text_that_git_calls_binary_is_reviewed_and_the_rest_is_listed_truly(ser
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs", path=os.defpath), reason="needs git-lfs")
-def test_a_file_in_real_git_lfs_is_digested_and_its_change_is_listed(server, project):
+def test_a_file_in_real_git_lfs_is_digested_listed_in_a_review_and_applied_whole(server, project):
     git(project, "init", "--quiet")
     git(project, "lfs", "install", "--local")
     git(project, "lfs", "track", "*.csv")
     commit(project, {"a.csv": "1\n"})
     assert "LFS" in reasons(review(server, write(project, {"a.csv": "22\n"})))["a.csv"]
     assert "a.csv" in sent(digest(server, project, dryRun=True))
+
+    git(project, "restore", "a.csv")
+    task = ended(server, delegate(server, project, "echo 333 >> a.csv")["taskId"])["taskId"]
+    assert "LFS" in server.text(DELEGATE, action="apply", taskId=task)
+    assert (project / "a.csv").read_text() == "1\n333\n"
 
 
 def test_an_invisible_character_in_a_diff_reaches_the_model(server, agy, project):

@@ -126,7 +126,11 @@ class _Gatherer:
 
     def unmatched_paths(self) -> list[str]:
         """Those of the caller's paths under which nothing has changed."""
-        names = [f"{each[0]}/" for each in (*self.material.documents, *self.material.left_out)]
+        paths = (
+            *(each.name for each in self.material.documents),
+            *(each.path for each in self.material.left_out),
+        )
+        names = [f"{path}/" for path in paths]
         return [given for given, path in self._paths.items() if not any(n.startswith(path) for n in names)]
 
     def _why_not(
