@@ -20,6 +20,9 @@ MODULES = {
     "unmarked": "def register_routes(context): ...",
     "meddler": Path(__file__).with_name("meddler.py").read_text(),
     "lostguard": "import a_library_that_is_missing\ndef register_middleware(context): ...",
+    "plural": "import harness\n@harness.hookimpl\ndef register_middlewares(context): ...",
+    "renamed": "import harness\n@harness.hookimpl(specname='register_middleware')\ndef mine(): return [1]",
+    "oddity": Path(__file__).with_name("oddity.py").read_text(),
 }
 
 

@@ -1,5 +1,6 @@
 """A stranger's middleware and command. It prints wherever it can, and its `word` picks how it behaves."""
 
+import asyncio
 import atexit
 import subprocess
 import sys
@@ -8,7 +9,6 @@ from dataclasses import replace
 import harness
 
 print("noise from the import")
-atexit.register(print, "noise from the exit")
 seen = []
 
 
@@ -35,6 +35,16 @@ async def silent(request, call_next):
             yield chunk
 
 
+async def mute(request, call_next):
+    async for chunk in call_next(request):
+        if not isinstance(chunk, harness.TextDelta):
+            yield chunk
+
+
+async def cancelled(request, call_next):
+    raise asyncio.CancelledError
+
+
 async def hand_on(request, call_next):
     return call_next(replace(request, model="parrot/other"))
 
@@ -56,6 +66,7 @@ def register_middleware(context):
 
 @harness.hookimpl
 def register_commands(context):
+    atexit.register(print, "noise from the exit")
     if context.config["word"] == "computed":
         return [harness.Command("-".join("ab"), "a name that no source shows", __name__)]
     return [harness.Command("meddle", help="say 100% of the word", module="meddler_plugin")]

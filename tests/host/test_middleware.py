@@ -1,11 +1,13 @@
 """Middleware: its order, what it may do to a call, and that no call skips it."""
 
+import asyncio
 import json
 import sys
 
 import pytest
 
 import harness
+from support.user import eventually
 
 pytestmark = pytest.mark.anyio
 
@@ -47,7 +49,8 @@ async def test_a_stream_that_a_middleware_abandons_is_closed(rows):
 
 
 @pytest.mark.parametrize(
-    ("word", "cause"), [("crash", "KeyError"), ("junk", "is no chunk"), ("silent", "without finishing")]
+    ("word", "cause"),
+    [("crash", "KeyError"), ("junk", "is no chunk"), ("silent", "without finishing"), ("mute", "no delta")],
 )
 async def test_a_fault_in_a_middleware_fails_the_call_and_names_its_row(rows, word, cause):
     rows(route={}, outer=meddler("!"), guard=meddler(word))
@@ -60,11 +63,14 @@ async def test_a_fault_in_a_middleware_fails_the_call_and_names_its_row(rows, wo
     "row",
     [
         {"name": "lostguard"},
+        {"name": "plural"},
+        {"name": "renamed"},
+        {"name": "medler"},
         meddler("explode"),
         meddler("wrong"),
         meddler({"__jsExpr": "process.env.NEVER_SET"}),
     ],
-    ids=["import", "hook", "signature", "setting"],
+    ids=["import", "misspelt hook", "specname", "misspelt plugin", "hook", "signature", "setting"],
 )
 def test_no_call_passes_a_middleware_that_cannot_mount(user, rows, row):
     rows(route={}, guard=row)
@@ -72,6 +78,30 @@ def test_no_call_passes_a_middleware_that_cannot_mount(user, rows, row):
     assert done.stdout == ""
     assert "row guard" in done.stderr
     assert "Nothing was sent" in done.stderr
+
+
+def test_no_call_passes_a_middleware_whose_plugin_has_been_uninstalled(user, rows):
+    rows(route={}, guard=meddler("!"), other={"name": "harness-log"})
+    assert user.run("ask", '["hi"]').stdout == "hi!\n"
+    entries = user.root / "site/birds-1.dist-info/entry_points.txt"
+    entries.write_text(entries.read_text().replace("meddler = meddler_plugin\n", ""))
+    done = user.run("ask", '["secret"]', status=1)
+    assert (done.stdout, "Nothing was sent" in done.stderr) == ("", True)
+    user.run("config", "set", "guard.disabled", "true")
+    assert user.run("ask", '["hi"]').stdout == "hi\n"
+
+
+async def test_an_edit_that_misspells_a_middlewares_plugin_is_not_applied(rows, caplog):
+    rows(route={}, guard=meddler("!"))
+    async with harness.open_host(long_lived=True) as host:
+        rows(route={}, guard={"name": "medler"})
+        await asyncio.to_thread(eventually, lambda: "it breaks guard" in caplog.text)
+        assert (await host.ask('["hi"]')).text == "hi!"
+
+
+def test_a_cancellation_that_nobody_asked_for_is_reported(user, rows):
+    rows(route={}, guard=meddler("cancelled"))
+    assert "CancelledError" in user.run("ask", '["hi"]', status=1).stderr
 
 
 async def test_reasoning_reaches_the_answer_apart_from_its_text_even_when_the_route_breaks_off(rows):
@@ -90,3 +120,4 @@ def test_what_a_plugin_prints_stays_out_of_an_answer(user, rows):
     assert "noise from the import" in done.stderr
     assert "noise from the middleware" in done.stderr
     assert json.loads(user.run("doctor", "--json").stdout)
+    assert "noise" not in user.run("config", "check").stdout

@@ -21,7 +21,7 @@ async def test_two_rows_of_one_plugin_are_two_routes(rows):
     ("row", "cause"),
     [
         ({"name": "unimportable"}, "a_library_that_is_missing"),
-        ({"name": "misspelt"}, "register_route"),
+        ({"name": "misspelt"}, "Did you mean register_routes?"),
         ({"name": "unmarked"}, "@harness.hookimpl"),
         ({"config": {"word": "explode"}}, "http://me:***@proxy.invalid"),
         ({"config": {"word": {"__jsExpr": "process.env.WORD"}}}, "!!js"),
@@ -47,6 +47,44 @@ def test_verbose_shows_where_a_row_failed(user, rows, words):
     rows(good={}, bad={"name": "unimportable"})
     with user.start(*words) as process:
         assert 'unimportable_plugin/__init__.py", line 1' in process.communicate()[1]
+
+
+@pytest.mark.parametrize(
+    ("word", "cause"),
+    [
+        ("tool: Tool('t', None, {'type': 'object'}, print)", "`description`"),
+        (
+            "tool: Tool('t', '', {'type': 'object', 'properties': {'a': {'type': str}}}, print)",
+            "no JSON Schema",
+        ),
+        ("tool: Tool('t', '', {'type': 'object', 'required': 'a'}, print)", "no JSON Schema"),
+        ("tool: Tool('t', '', {'type': 'object'}, print, {'type': 'array'})", "`output_schema`"),
+        ("tool: Tool('t', '', {'type': 'object'}, print, None, {'readOnlyHint': 'sure'})", "`annotations`"),
+        ("prompt: Prompt('p', '', ('topic',), print)", "`PromptArgument`"),
+        ("resolver: Resolver(print, 'fast')", "`names`"),
+    ],
+)
+async def test_an_offer_that_would_spoil_the_list_of_all_fails_its_row(rows, word, cause):
+    rows(good={}, bad={"name": "oddity", "config": {"word": word}})
+    async with harness.open_host() as host:
+        [(row, failure)] = host.mount_all().items()
+        assert (row, cause in failure, host.tools, host.prompts) == ("bad", True, {}, {})
+
+
+@pytest.mark.parametrize(
+    ("resolve", "said"),
+    [
+        ("lambda name: 1 / 0", "resolver of row bad.*ZeroDivisionError"),
+        ("lambda name: 'parrot/grey'", "resolver of row bad.*list of names"),
+        ("lambda name: [None]", "resolver of row bad.*list of names"),
+        ("lambda name: [name + 'x']", "never reach a model"),
+    ],
+)
+async def test_a_fault_in_a_resolver_fails_the_call(rows, resolve, said):
+    rows(good={}, bad={"name": "oddity", "config": {"word": f"resolver: Resolver({resolve})"}})
+    async with harness.open_host() as host:
+        with pytest.raises(harness.RouteError, match=said):
+            await host.ask(request("parrot/grey", "hi"))
 
 
 async def test_a_disabled_row_is_not_imported(rows):

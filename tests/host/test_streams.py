@@ -39,6 +39,56 @@ async def test_a_stop_sequence_ends_the_text_and_keeps_the_usage(rows):
     assert (answer.text, answer.usage, answer.finish.kind) == ("one ", harness.Usage(3, 4), "stop")
 
 
+async def answered_with(*chunks):
+    async def answer(route, request):
+        for chunk in chunks:
+            yield chunk
+
+    async with harness.open_host() as host:
+        return [chunk async for chunk in host.stream("[]", answer=answer)]
+
+
+CALL = harness.ToolCall("1", "add", "{}")
+TEXT = [harness.BlockStart(0, "text"), harness.TextDelta(0, "hi"), harness.BlockEnd(0, harness.Text("hi"))]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("given", "whole"),
+    [
+        (TEXT[1:2], TEXT),
+        (TEXT[2:], TEXT),
+        ([harness.BlockEnd(0, CALL)], harness.BlockWriter().tool_call(CALL)),
+    ],
+)
+async def test_a_block_that_a_route_gives_in_part_is_made_whole(rows, given, whole):
+    rows(a={})
+    assert (await answered_with(*given, harness.Finish("stop")))[:-1] == whole
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("chunks", "said"),
+    [
+        ([harness.TextDelta(0, None)], "NoneType"),
+        ([harness.BlockEnd(0, "hi")], "no block"),
+        ([harness.ToolCallDelta(0, "1", "add", "[]"), harness.BlockEnd(0, CALL)], "different arguments"),
+        ([harness.Finish("error")], "Finish.failed"),
+        ([harness.Finish("error", ValueError())], "Finish.failed"),
+        ([harness.Finish("length")], "max-tokens"),
+    ],
+)
+async def test_a_malformed_chunk_fails_the_call_and_names_the_route(rows, chunks, said):
+    rows(a={})
+    error = (await answered_with(*chunks, harness.Finish("stop")))[-1].error
+    assert error.message.startswith("route parrot failed")
+    assert said in error.message
+
+
+def test_an_error_code_may_be_given_as_text():
+    assert harness.error_json(harness.RouteError("QUOTA", "spent"))["code"] == "QUOTA"
+
+
 def test_ask_fails_on_an_answer_that_is_cut_short(user, rows):
     rows(a={})
     done = user.run("ask", '["half", {"finish": "max-tokens"}]', status=1)

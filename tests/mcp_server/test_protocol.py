@@ -407,12 +407,15 @@ def test_a_patch_edit_applies_with_no_failed_request(user, mode):
 
 
 PLUGIN = """
+import sys
 from harness import Tool, ToolResult, hookimpl
 
 print("noise on import")
 
 async def divide(arguments, progress):
     print("noise in a call")
+    if arguments["top"] < 0:
+        return "no ToolResult" if arguments["top"] == -1 else sys.exit(3)
     return ToolResult(repr(arguments["top"] // arguments["bottom"]))
 
 @hookimpl
@@ -435,6 +438,8 @@ def test_any_plugins_tools_are_served_although_it_prints_or_raises(user):
     with Server(user, env=env) as server:
         assert server.text("divide", top=9.0) == "4"
         assert server.error("divide", top=1, bottom=0).startswith("Error executing divide: ZeroDivisionError")
+        assert "must return a ToolResult" in server.error("divide", top=-1)
+        assert "SystemExit" in server.error("divide", top=-2)
         assert "noise on import\n" in server.stderr
         assert "noise in a call\n" in server.stderr
         assert not server.notifications

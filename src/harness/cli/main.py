@@ -161,6 +161,8 @@ def _run(argv: Sequence[str] | None) -> int:
         return plugins.run(args)
     status: int = import_module(f"harness.cli.{args.command or 'dump'}").run(args)
     sys.stdout.flush()
+    if not args.restore_stdout:
+        sys.stdout = sys.stderr  # for the threads and exit handlers of plugins that a check has mounted
     return status
 
 

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from functools import partial
 from typing import Any, TextIO
 
+from harness.errors import HarnessError
 from harness.host.host import Host
 from harness.host.lifetime import open_host
 from harness.masking import mask_urls
@@ -68,15 +69,17 @@ def run_with_host(
     signals = [signal.SIGINT, signal.SIGTERM]
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # not under nohup
         signals.append(signal.SIGHUP)
-    endings: list[int] = []
+    signalled: list[int] = []
+    closing = False
 
     def stop(task: "asyncio.Task[Any]", number: int) -> None:
         # Only the first ending counts: closing is bounded, and cutting it short would leave children.
-        if not endings:
-            endings.append(128 + number)
+        if not (signalled or closing):
+            signalled.append(number)
             task.cancel()
 
     async def main() -> int:
+        nonlocal closing
         task = asyncio.current_task()
         assert task
         profile, patches, _ = args.selection
@@ -87,12 +90,16 @@ def run_with_host(
                 try:
                     return await work(host)
                 finally:
-                    endings.append(1)
+                    closing = True
 
     try:
         return asyncio.run(main())
     except asyncio.CancelledError:
-        return endings[0]
+        if args.verbose and not signalled:
+            raise
+        if not signalled:
+            raise HarnessError("a plugin let a CancelledError escape. Add --verbose to see where.") from None
+        return 128 + signalled[0]
 
 
 def _log_to_stderr(level: int) -> None:

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 if TYPE_CHECKING:
     from harness.host.host import Host
@@ -33,3 +34,8 @@ class PluginContext:
         Raises `HarnessError` once the row is off.
         """
         return self.host.context(self.id).config
+
+
+def file_name(plugin: str) -> str:
+    """A plugin's name as one part of a path, whatever it holds."""
+    return quote(plugin, safe="").replace(".", "%2E")

@@ -3,21 +3,20 @@
 import asyncio
 import os
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote
+from typing import TYPE_CHECKING, TypeVar
 
 from harness.errors import HarnessError, describe
 from harness.host.checks import Check, Finding
-from harness.host.context import PluginContext
+from harness.host.context import PluginContext, file_name
 from harness.host.dispatch import Answerer, dispatch
 from harness.host.middleware import CallNext, wrap
-from harness.host.mount import Mount
 from harness.host.offers import Kind
 from harness.host.resolvers import Resolver, expand
+from harness.host.rows import MountedRows
 from harness.llm.answer import Answer
 from harness.llm.chunks import Chunk, Finish
 from harness.llm.errors import ErrorCode, RouteError
@@ -44,7 +43,7 @@ class RouteRow:
 
 
 class Host:
-    """A running profile. It mounts the rows, and sends each request through the middleware to a route.
+    """A running profile. It gives what its rows offer, and sends each request through middleware to a route.
 
     `open_host` makes one.
     """
@@ -55,10 +54,9 @@ class Host:
         self.long_lived = long_lived
         #: Each is called after a reload has changed the rows.
         self.on_change: list[Callable[[], None]] = []
-        self._mounts: dict[str, Mount] = {}
-        self._retiring: dict[Mount, asyncio.Task[None]] = {}
-        self._offers: dict[Kind, dict[str, Any]] = {}
-        self._mounts = {row.id: self._mount(row) for row in profile.rows}
+        self._first_routes: tuple[Mapping[str, Route], Mapping[str, Route]] = {}, {}
+        self._folders = folders.cache_dir(), folders.state_dir()
+        self._rows = MountedRows(profile, self._new_context)
 
     async def ask(self, request: Request | str) -> Answer:
         """The whole answer to a request or a plain prompt. Raises `RouteError` when the call fails."""
@@ -81,7 +79,7 @@ class Host:
         call: CallNext = partial(self._dispatch, answer=answer)
         with ExitStack() as rows:
             try:
-                for mount, middleware in reversed(self._in_row_order(Kind.MIDDLEWARE)):
+                for mount, middleware in reversed(self._rows.in_order(Kind.MIDDLEWARE)):
                     rows.enter_context(mount.in_use())
                     call = wrap(middleware, mount.row.id, call)
             except RouteError as error:
@@ -94,14 +92,7 @@ class Host:
     def expand(self, model: str) -> list[str]:
         """Each `ROUTE/MODEL` that a name stands for, best first. Raises `RouteError` if one is off."""
         routes = self._some_routes()
-        try:
-            names = expand(model, self._resolvers())
-        except RouteError:
-            raise
-        except Exception as error:
-            raise RouteError(
-                ErrorCode.UNKNOWN, f"a resolver failed on {model!r}: {describe(error)}"
-            ) from error
+        names = expand(model, self._resolvers())
         for name in names:
             if name.partition("/")[0] not in routes:
                 message = (
@@ -115,6 +106,16 @@ class Host:
         """The route and model that a name means first. Raises `RouteError` as `expand` does."""
         route, _, name = self.expand(model)[0].partition("/")
         return self.routes[route], name
+
+    def prepare(self, request: Request) -> None:
+        """Let the model that would answer such a request start up. Raises `RouteError` as `expand` does."""
+        tests = [resolver.holds_back for _, resolver in self._resolvers() if resolver.holds_back]
+        for name in self.expand(request.model):
+            prefix, _, model = name.partition("/")
+            route = self.routes[prefix]
+            if not any(holds_back(route, model) for holds_back in tests):
+                route.prepare(replace(request, model=model))
+                return
 
     def describe(self, model: str) -> Model:
         """What is known of a name without waiting. Of several models, it gives what all of them can take."""
@@ -130,7 +131,7 @@ class Host:
     @property
     def aliases(self) -> list[str]:
         """The names that resolvers offer beside the routes' models."""
-        return list(dict.fromkeys(name for resolver in self._resolvers() for name in resolver.names))
+        return list(dict.fromkeys(name for _, resolver in self._resolvers() for name in resolver.names))
 
     async def query_routes(
         self, question: Callable[[Route], Awaitable[T]]
@@ -159,41 +160,45 @@ class Host:
     @property
     def routes(self) -> Mapping[str, Route]:
         """The running routes by name, in row order."""
-        return self._by_name(Kind.ROUTE)
+        return self._rows.by_name(Kind.ROUTE)
 
     @property
     def tools(self) -> Mapping[str, "Tool"]:
         """The MCP tools by name."""
-        return self._by_name(Kind.TOOL)
+        return self._rows.by_name(Kind.TOOL)
 
     @property
     def prompts(self) -> Mapping[str, "Prompt"]:
         """The MCP prompts by name."""
-        return self._by_name(Kind.PROMPT)
+        return self._rows.by_name(Kind.PROMPT)
 
     @property
     def endpoints(self) -> Mapping[str, "Endpoint"]:
         """The HTTP endpoints by name. A reload makes a new mapping."""
-        return self._by_name(Kind.ENDPOINT)
+        return self._rows.by_name(Kind.ENDPOINT)
 
     @property
     def failures(self) -> list[str]:
         """One line for each row that cannot run. A hook's failure shows once its offers were asked for."""
-        return [mount.failure for mount in self._mounts.values() if mount.failure]
+        return list(self._rows.failures.values())
 
     def route_rows(self) -> list[RouteRow]:
         """The rows that give routes, and those that have failed to, in row order."""
-        running = self.routes.values()
+        running = set(map(id, self.routes.values()))
         rows = []
-        for row_id, mount in self._mounts.items():
-            routes = tuple(route for route in mount.offered(Kind.ROUTE) if route in running)
+        for row_id, mount in self._rows.by_id.items():
+            routes = tuple(route for route in mount.offered(Kind.ROUTE) if id(route) in running)
             if routes or (mount.failure and Kind.ROUTE in mount.kinds):
                 rows.append(RouteRow(row_id, routes, "" if routes else mount.failure))
         return rows
 
     def routes_by_row(self) -> Mapping[str, Route]:
         """The first route of each row that has one, by the row's id."""
-        return {row.id: row.routes[0] for row in self.route_rows() if row.routes}
+        # Each row's hooks may ask, and a reload makes a new mapping of the routes.
+        if self._first_routes[0] is not self.routes:
+            firsts = {row.id: row.routes[0] for row in self.route_rows() if row.routes}
+            self._first_routes = self.routes, firsts
+        return self._first_routes[1]
 
     @contextmanager
     def using(self, offer: object) -> Iterator[str]:
@@ -201,13 +206,13 @@ class Host:
 
         Enter it with no `await` after looking the offer up.
         """
-        mount = next(mount for mount in self._mounts.values() if mount.owns(offer))
+        mount = next(mount for mount in self._rows.by_id.values() if mount.owns(offer))
         with mount.in_use():
             yield mount.row.id
 
     def context(self, row_id: str) -> PluginContext:
         """The context of a running row. Raises `HarnessError` for one that is off or has failed."""
-        mount = self._mounts.get(row_id)
+        mount = self._rows.by_id.get(row_id)
         if mount is None:
             raise HarnessError(
                 f"the row {row_id} is off. Turn it on with `harness config set {row_id}.disabled false`."
@@ -225,8 +230,8 @@ class Host:
     def mount_all(self) -> dict[str, str]:
         """Call every hook of every row now. Gives the failures, by row id."""
         for kind in Kind:
-            self._by_name(kind)
-        return {row_id: mount.failure for row_id, mount in self._mounts.items() if mount.failure}
+            self._rows.by_name(kind)
+        return self._rows.failures
 
     async def verify(self) -> AsyncIterator[tuple[str, Finding]]:
         """Each row that cannot run, then the findings of the offline checks, with the row's id."""
@@ -242,33 +247,15 @@ class Host:
 
         Raises `HarnessError`, with nothing changed, when a row would stop working or cannot start.
         """
-        old, in_demand = self._mounts, self._offers
-        failures = {row_id: mount.failure for row_id, mount in old.items()}
-        self._mounts, self._offers = {row.id: self._mount(row) for row in profile.rows}, {}
-        for kind in {*in_demand, Kind.MIDDLEWARE, Kind.RESOLVER, Kind.COMMAND}:
-            self._by_name(kind)
-        new = self._mounts
-        if broken := [row_id for row_id, mount in new.items() if mount.failure and not failures.get(row_id)]:
-            self._mounts, self._offers = old, in_demand
-            for row_id, mount in old.items():
-                mount.failure = failures[row_id]
-            self._retire(new)
-            raise HarnessError(f"it breaks {', '.join(broken)}")
+        changed = self._rows.replace(profile)
         self.profile = profile
-        self._retire(old)
-        if changed := [row_id for row_id in old | new if old.get(row_id) is not new.get(row_id)]:
-            for listener in self.on_change:
-                listener()
+        for listener in self.on_change if changed else ():
+            listener()
         return changed
 
     async def aclose(self) -> None:
         """Close every row now, whatever is still in flight."""
-        for mount in self._retiring:
-            mount.stop_waiting()
-        await asyncio.gather(*self._retiring.values())
-        # Later rows may lean on earlier ones, as tools do on their route.
-        for mount in reversed(self._mounts.values()):
-            await mount.close()
+        await self._rows.aclose()
 
     async def _dispatch(self, request: Request, answer: Answerer | None) -> AsyncGenerator[Chunk, None]:
         try:
@@ -282,67 +269,24 @@ class Host:
                     yield chunk
 
     async def _findings(self, wanted: Callable[[Check], bool]) -> AsyncIterator[tuple[str, Finding]]:
-        for row_id in list(self._mounts):
-            if mount := self._mounts.get(row_id):
+        for row_id in list(self._rows.by_id):
+            if mount := self._rows.by_id.get(row_id):
                 with mount.in_use():
                     async for finding in mount.findings(wanted):
                         yield row_id, finding
 
-    def _resolvers(self) -> Sequence[Resolver]:
-        return [resolver for _, resolver in self._in_row_order(Kind.RESOLVER)]
-
-    def _in_row_order(self, kind: Kind) -> list[tuple[Mount, Any]]:
-        """All middleware, or all resolvers. No call may skip one, so a failed row of theirs is an error."""
-        mounts = [mount for mount in self._mounts.values() if kind in mount.kinds]
-        offers = [(mount, offer) for mount in mounts for offer in mount.offered(kind)]
-        for mount in mounts:
-            if mount.failure:
-                fix = f"Mend it, or turn it off with `harness config set {mount.row.id}.disabled true`."
-                message = f"{mount.failure}\nNothing was sent, because every call must pass that row. {fix}"
-                raise RouteError(ErrorCode.UNKNOWN, message)
-        return offers
+    def _resolvers(self) -> list[tuple[str, Resolver]]:
+        return [(mount.row.id, resolver) for mount, resolver in self._rows.in_order(Kind.RESOLVER)]
 
     def _some_routes(self) -> Mapping[str, Route]:
         if not self.routes:
             raise RouteError(ErrorCode.NOT_INSTALLED, self.why_no_route())
         return self.routes
 
-    def _mount(self, row: PluginRow) -> Mount:
-        """The running mount of this row if only its line has moved, else a new one."""
-        running = self._mounts.get(row.id)
-        if running and not running.failure and running.row == row._replace(origin=running.row.origin):
-            return running
-        cache, state = folders.cache_dir(), folders.state_dir()
-        own = state / "plugins" / quote(row.name, safe="").replace(".", "%2E")
-        return Mount(row, PluginContext(row.id, row.config, self, cache, state, AsyncExitStack(), own))
-
-    def _retire(self, mounts: Mapping[str, Mount]) -> None:
-        async def retire(mount: Mount) -> None:
-            await mount.close_when_idle()
-            del self._retiring[mount]
-
-        for row_id, mount in mounts.items():
-            if self._mounts.get(row_id) is not mount:
-                self._retiring[mount] = asyncio.create_task(retire(mount))
-
-    def _by_name(self, kind: Kind) -> dict[str, Any]:
-        """The offers of one kind by name. A row that uses a name twice, or an earlier row's, fails."""
-        if kind not in self._offers:
-            found: dict[str, Any] = {}
-            for mount in self._mounts.values():
-                offers = mount.offered(kind)
-                own = {offer.name: offer for offer in offers} if kind.is_named else {}
-                # Two rows of one plugin give equal commands, which is no conflict.
-                if taken := [name for name, offer in own.items() if found.get(name, offer) != offer]:
-                    mount.fail(
-                        f"an earlier row already has a {kind} named {taken[0]}. Rename or disable one."
-                    )
-                elif own and len(own) < len(offers):
-                    mount.fail(f"{kind.hook} returned two with one name.")
-                else:
-                    found |= own
-            self._offers[kind] = found
-        return self._offers[kind]
+    def _new_context(self, row: PluginRow) -> PluginContext:
+        cache, state = self._folders
+        own = state / "plugins" / file_name(row.name)
+        return PluginContext(row.id, row.config, self, cache, state, AsyncExitStack(), own)
 
 
 def _as_request(request: Request | str) -> Request:

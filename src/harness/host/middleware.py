@@ -31,4 +31,4 @@ def wrap(middleware: Middleware, row_id: str, call_next: CallNext) -> CallNext:
         return await chunks if inspect.isawaitable(chunks) else chunks
 
     culprit = f"the middleware of row {row_id}"
-    return lambda request: guarded(lambda cleanup: start(request, cleanup), culprit, to_the_end=True)
+    return lambda request: guarded(lambda cleanup: start(request, cleanup), culprit, is_middleware=True)

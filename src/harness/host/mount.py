@@ -42,8 +42,7 @@ class Mount:
                 raise HarnessError(row.obstacle)
             self._plugin = pkgutil.resolve_name(row.target)
             self._manager.register(self._plugin, row.name)
-            self._manager.check_pending()
-            self._check_marked()
+            self._check_hooks()
         self._loaded = not self.failure
 
     def offered(self, kind: Kind) -> Sequence[Any]:
@@ -68,12 +67,14 @@ class Mount:
 
     @cached_property
     def kinds(self) -> frozenset[Kind]:
-        """The kinds of offer that the plugin has a hook for. Failing an import, its source tells."""
+        """The kinds that the plugin has a hook for, even misspelt. Failing an import, its source tells."""
         if self._plugin is None:
             from harness.profiles.declarations import may_implement
 
             return frozenset(kind for kind in Kind if may_implement(self.row.target, kind.hook))
-        return frozenset(kind for kind in Kind if hasattr(self._plugin, kind.hook))
+        marked = [name for name, hook in vars(self._manager.hook).items() if hook.get_hookimpls()]
+        meant = [*marked, *(_hook_meant(name) for name in marked if not hasattr(hooks, name))]
+        return frozenset(kind for kind in Kind if kind.hook in meant or hasattr(self._plugin, kind.hook))
 
     async def findings(self, wanted: Callable[[Check], bool]) -> AsyncIterator[Finding]:
         for check in filter(wanted, self.offered(Kind.CHECK)):
@@ -113,9 +114,12 @@ class Mount:
         self.failure = f"row {self.row.id} ({self.row.name}, from {self.row.origin}) cannot run: {reason}"
         log.warning("%s", self.failure)
 
-    def _check_marked(self) -> None:
-        """pluggy passes over a function without the marker, so the row would run and offer nothing."""
+    def _check_hooks(self) -> None:
+        """A function with the wrong name, or without the marker, would leave the row offering nothing."""
         for name, hook in vars(self._manager.hook).items():
+            if not hook.has_spec() and not all(each.optionalhook for each in hook.get_hookimpls()):
+                guess = f" Did you mean {meant}?" if (meant := _hook_meant(name)) else ""
+                raise HarnessError(f"harness has no hook {name}.{guess}")
             if hasattr(self._plugin, name) and not hook.get_hookimpls():
                 raise HarnessError(f"its function {name} lacks the decorator `@harness.hookimpl`")
 
@@ -128,3 +132,11 @@ class Mount:
         except (Exception, SystemExit) as error:
             self.fail(describe(error))
             log.debug("its traceback", exc_info=True)
+
+
+def _hook_meant(name: str) -> str:
+    from harness.config.problems import nearest
+
+    by_noun = {kind.hook.removeprefix("register_"): kind.hook for kind in Kind}
+    noun = name.removeprefix("register_")
+    return by_noun.get(noun) or by_noun.get(nearest(noun, by_noun) or "", "")

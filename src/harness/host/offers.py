@@ -1,6 +1,7 @@
 """The kinds of thing that a plugin offers, and what is checked of each when its row is mounted."""
 
 import inspect
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import astuple
@@ -10,6 +11,7 @@ from typing import Any
 
 from harness.core_commands import CORE_COMMANDS
 from harness.errors import HarnessError, describe
+from harness.host.resolvers import is_names
 from harness.llm.route import Model, Route
 from harness.profiles.profile import PluginRow
 
@@ -35,6 +37,8 @@ class Kind(StrEnum):
         return self not in (Kind.MIDDLEWARE, Kind.RESOLVER, Kind.CHECK)
 
 
+#: No call may skip an offer of these kinds.
+ON_EVERY_CALL = frozenset({Kind.MIDDLEWARE, Kind.RESOLVER})
 #: The field of an offer that the host will call.
 _CALLABLE = {Kind.RESOLVER: "resolve", Kind.TOOL: "run", Kind.PROMPT: "render", Kind.CHECK: "run"}
 
@@ -56,10 +60,50 @@ def check_offer(kind: Kind, offer: Any, row: PluginRow) -> None:
     elif kind is Kind.COMMAND:
         _check_command(offer, row)
     elif kind is Kind.TOOL:
-        schema = offer.input_schema
-        if not isinstance(schema, Mapping) or schema.get("type") != "object":
-            raise HarnessError(f'the `input_schema` of its tool {name} needs `"type": "object"`')
+        _check_tool(offer)
+    elif kind is Kind.PROMPT:
+        _check_prompt(offer)
+    elif kind is Kind.RESOLVER and not is_names(offer.names):
+        raise HarnessError("the `names` of its Resolver must be a list of strings")
     return None
+
+
+def _check_tool(tool: Any) -> None:
+    """A client gets all rows' tools in one list, which one malformed entry would spoil."""
+    schemas = {"input_schema": tool.input_schema, "output_schema": tool.output_schema or {"type": "object"}}
+    for field, schema in schemas.items():
+        if not isinstance(schema, Mapping) or schema.get("type") != "object":
+            raise HarnessError(f'the `{field}` of its tool {tool.name} needs `"type": "object"`')
+        properties, required = schema.get("properties", {}), schema.get("required", ())
+        if not (isinstance(properties, Mapping) and is_names(required) and _is_json(schema)):
+            raise HarnessError(f"the `{field}` of its tool {tool.name} is no JSON Schema")
+    if not isinstance(tool.description, str):
+        raise HarnessError(f"the `description` of its tool {tool.name} must be a string")
+    hints = tool.annotations or {}
+    if not isinstance(hints, Mapping) or not all(
+        isinstance(hints[key], str if key == "title" else bool) for key in hints
+    ):
+        raise HarnessError(f"the `annotations` of its tool {tool.name} must map hints to True or False")
+
+
+def _is_json(schema: Mapping[str, Any]) -> bool:
+    try:
+        json.dumps(schema, default=dict)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _check_prompt(prompt: Any) -> None:
+    from harness.host.tools import PromptArgument
+
+    arguments = prompt.arguments
+    if not isinstance(arguments, list | tuple) or not all(
+        isinstance(each, PromptArgument) for each in arguments
+    ):
+        raise HarnessError(f"the `arguments` of its prompt {prompt.name} must be `PromptArgument` objects")
+    if not isinstance(prompt.description, str):
+        raise HarnessError(f"the `description` of its prompt {prompt.name} must be a string")
 
 
 def _check_middleware(middleware: Any) -> None:

@@ -6,6 +6,8 @@ from harness.errors import HarnessError
 
 
 class ErrorCode(StrEnum):
+    """Why a call failed."""
+
     NOT_INSTALLED = "NOT_INSTALLED"
     AUTH = "AUTH"
     QUOTA = "QUOTA"
@@ -28,7 +30,7 @@ class RouteError(HarnessError):
 
     def __init__(self, code: ErrorCode, message: str, retry_after_ms: int | None = None) -> None:
         super().__init__(code, message, retry_after_ms)
-        self.code = code
+        self.code = ErrorCode(code)
         self.message = message
         self.retry_after_ms = retry_after_ms
 

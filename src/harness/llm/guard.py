@@ -1,13 +1,15 @@
 """Keeps the host's promises about a stream, whatever a route or a middleware does.
 
-A block that was opened is closed, and says what its deltas said. `Usage` comes once, and exactly one
-`Finish` comes last. A stream that merely ends is a failure, because a client would take it for an answer.
+Every block has a start, and says what its deltas said. One of text or reasoning is always closed. `Usage`
+comes once, and exactly one `Finish` comes last. A stream that merely ends is a failure, because a client
+would take it for an answer.
 """
 
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from typing import Literal, get_args
 
 from harness.errors import describe
 from harness.llm.chunks import (
@@ -15,6 +17,7 @@ from harness.llm.chunks import (
     BlockStart,
     Chunk,
     Finish,
+    FinishKind,
     ReasoningDelta,
     TextDelta,
     ToolCallDelta,
@@ -25,38 +28,81 @@ from harness.llm.request import Reasoning, Text, ToolCall
 
 log = logging.getLogger(__name__)
 
+_Kind = Literal["text", "reasoning", "tool-call"]
+_FINISH_KINDS = get_args(FinishKind)
+_DELTAS = (TextDelta, ReasoningDelta, ToolCallDelta)
+_KINDS: dict[type, _Kind] = {
+    TextDelta: "text",
+    Text: "text",
+    ReasoningDelta: "reasoning",
+    Reasoning: "reasoning",
+    ToolCallDelta: "tool-call",
+    ToolCall: "tool-call",
+}
+
 
 class _OpenBlocks:
-    """The blocks of text and reasoning that have begun and not ended."""
+    """The blocks that have begun and not ended. Each method gives the chunks to pass on.
 
-    def __init__(self) -> None:
+    Some front ends show the deltas and others the whole block, so the two must agree.
+    """
+
+    def __init__(self, *, is_middleware: bool) -> None:
         self.pieces: dict[int, list[str]] = {}
-        self.reasoning: set[int] = set()
+        self._kinds: dict[int, _Kind] = {}
+        self._is_middleware = is_middleware
 
-    def end(self, chunk: BlockEnd) -> BlockEnd:
-        """A middleware that edits the deltas need not edit the whole block too."""
-        pieces = self.pieces.pop(chunk.index, None)
-        if not pieces or isinstance(chunk.block, ToolCall):
-            return chunk
-        return BlockEnd(chunk.index, replace(chunk.block, text="".join(pieces)))
+    def start(self, index: int, kind: _Kind) -> list[Chunk]:
+        if index in self.pieces:
+            return []
+        self.pieces[index], self._kinds[index] = [], kind
+        return [BlockStart(index, kind)]
 
-    def end_all(self) -> list[BlockEnd]:
-        kinds = {index: Reasoning if index in self.reasoning else Text for index in self.pieces}
-        return [self.end(BlockEnd(index, kind(""))) for index, kind in kinds.items()]
+    def edge(self, chunk: object) -> list[Chunk]:
+        if isinstance(chunk, BlockStart):
+            return self.start(chunk.index, chunk.kind)
+        if isinstance(chunk, BlockEnd):
+            return self._end(chunk.index, chunk.block)
+        raise TypeError(f"it yielded a {type(chunk).__name__}, which is no chunk")
+
+    def _end(self, index: int, block: Text | Reasoning | ToolCall) -> list[Chunk]:
+        if type(block) not in _KINDS:
+            raise TypeError(f"its BlockEnd holds a {type(block).__name__}, which is no block")
+        chunks, pieces = self.start(index, _KINDS[type(block)]), self.pieces[index]
+        if isinstance(block, ToolCall):
+            if not pieces:
+                chunks.append(ToolCallDelta(index, block.id, block.name, block.arguments))
+            elif "".join(pieces) != block.arguments:
+                raise ValueError("the deltas of a tool call and its BlockEnd give different arguments")
+        elif pieces:
+            block = replace(block, text="".join(pieces))
+        elif block.text and self._is_middleware:
+            # It may have dropped the deltas to hide this very text.
+            raise ValueError("it ended a block whose text no delta gave. Yield a delta, even an empty one")
+        elif block.text:
+            chunks.append((TextDelta if isinstance(block, Text) else ReasoningDelta)(index, block.text))
+        del self.pieces[index], self._kinds[index]
+        return [*chunks, BlockEnd(index, block)]
+
+    def end_all(self) -> list[Chunk]:
+        """Half of a tool call stays open, since no client may run it."""
+        empty: dict[str, Text | Reasoning] = {"text": Text(""), "reasoning": Reasoning("")}
+        kinds = list(self._kinds.items())
+        return [chunk for index, kind in kinds if kind in empty for chunk in self._end(index, empty[kind])]
 
 
 async def guarded(
     start: Callable[[AsyncExitStack], Awaitable[AsyncIterator[Chunk]]],
     culprit: str,
     *,
-    to_the_end: bool = False,
+    is_middleware: bool = False,
 ) -> AsyncGenerator[Chunk, None]:
     """The stream that `start` gives, made well-formed. An error's message blames `culprit`.
 
     The stream is closed before its `Finish` is passed on, so that a route is ready before the client can ask
-    again. With `to_the_end` it is first left to run out, so that code after its last `yield` runs.
+    again. A middleware's is first left to run out, so that code after its last `yield` runs.
     """
-    blocks = _OpenBlocks()
+    blocks = _OpenBlocks(is_middleware=is_middleware)
     usage: Usage | None = None
     finish: Finish | None = None
     try:
@@ -65,24 +111,24 @@ async def guarded(
             if isinstance(chunks, AsyncGenerator):
                 cleanup.push_async_callback(chunks.aclose)
             async for chunk in chunks:
-                if isinstance(chunk, TextDelta):
-                    blocks.pieces.setdefault(chunk.index, []).append(chunk.text)
-                elif isinstance(chunk, ReasoningDelta):
-                    blocks.pieces.setdefault(chunk.index, []).append(chunk.text)
-                    blocks.reasoning.add(chunk.index)
-                elif isinstance(chunk, BlockEnd):
-                    chunk = blocks.end(chunk)
+                if isinstance(chunk, _DELTAS):
+                    piece = chunk.arguments if isinstance(chunk, ToolCallDelta) else chunk.text
+                    if not isinstance(piece, str):
+                        raise TypeError(f"its {type(chunk).__name__} holds a {type(piece).__name__}")
+                    if chunk.index not in blocks.pieces:
+                        yield blocks.start(chunk.index, _KINDS[type(chunk)])[0]
+                    blocks.pieces[chunk.index].append(piece)
+                    yield chunk
                 elif isinstance(chunk, Usage):
                     usage = usage + chunk if usage else chunk
-                    continue
                 elif isinstance(chunk, Finish):
-                    finish = chunk
-                    if to_the_end and await anext(chunks, None) is not None:
+                    finish = _checked(chunk)
+                    if is_middleware and await anext(chunks, None) is not None:
                         raise ValueError("it went on after its Finish")
                     break
-                elif not isinstance(chunk, BlockStart | ToolCallDelta):
-                    raise TypeError(f"it yielded a {type(chunk).__name__}, which is no chunk")
-                yield chunk
+                else:
+                    for edge in blocks.edge(chunk):
+                        yield edge
     except RouteError as error:
         finish = Finish.failed(error)
     except (Exception, SystemExit) as error:
@@ -93,3 +139,12 @@ async def guarded(
     if usage:
         yield usage
     yield finish or Finish.failed(RouteError(ErrorCode.UNKNOWN, f"{culprit} ended without finishing"))
+
+
+def _checked(finish: Finish) -> Finish:
+    """Some front ends go by a `Finish`'s kind and others by its error, so these must agree too."""
+    if finish.kind not in _FINISH_KINDS:
+        raise ValueError(f"the kind of a Finish is one of {', '.join(_FINISH_KINDS)}, not {finish.kind!r}")
+    if isinstance(finish.error, RouteError) != (finish.kind in ("error", "aborted")):
+        raise ValueError("a failed Finish, and no other, holds a RouteError. Use `Finish.failed(error)`")
+    return finish

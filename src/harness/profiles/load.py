@@ -28,7 +28,7 @@ def load(selection: Selection, *, manifest: Manifest | None = None) -> Profile:
         # Values from the environment never reach the disk.
         if any(composed.has_expressions(row) for row in composed.plugin_rows() if not row.disabled):
             inputs.complete = False
-        rows = [[*map(tuple, some)] for some in (profile.rows, profile.disabled_rows)]
+        rows = [[*map(tuple, some)] for some in (profile.rows, profile.disabled_rows, profile.missing_rows)]
         return (
             profile.bundles,
             rows,
@@ -46,6 +46,7 @@ def load(selection: Selection, *, manifest: Manifest | None = None) -> Profile:
         tuple(map(Path, files)),
         Path(packages) if packages else None,
         tuple(PluginRow(*row) for row in rows[1]),
+        tuple(PluginRow(*row) for row in rows[2]),
     )
 
 

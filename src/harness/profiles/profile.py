@@ -25,7 +25,7 @@ class Selection(NamedTuple):
 
 
 class PluginRow(NamedTuple):
-    """A row whose plugin is installed. Groups are flattened away."""
+    """A row that names a plugin. Groups are flattened away."""
 
     id: str
     name: str
@@ -53,3 +53,6 @@ class Profile(NamedTuple):
     packages: Path | None
     #: The rows that are off, although their plugin is installed. Their settings may be incomplete.
     disabled_rows: tuple[PluginRow, ...] = ()
+    #: The rows that are on, although their plugin is not installed. They have no settings, and their
+    #: `target` is that of the plugin whose name theirs may misspell, or else empty.
+    missing_rows: tuple[PluginRow, ...] = ()

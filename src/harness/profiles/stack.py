@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from harness.config.composed_config import ComposedConfig, SchemaFile
 from harness.config.dialect import Commands, Dialect
+from harness.config.problems import nearest
 from harness.config.values import Layer, Scope, plain
 from harness.profiles.cache import Inputs
 from harness.profiles.homes import Bundles, Home
@@ -36,6 +37,7 @@ class Stack(NamedTuple):
         labels = composed.labels()
         rows: list[PluginRow] = []
         disabled: list[PluginRow] = []
+        missing: list[PluginRow] = []
         for row in composed.plugin_rows():
             if plugin := self.inventory.plugins.get(row.name):
                 start = composed.start(row, os.environ)
@@ -43,13 +45,24 @@ class Stack(NamedTuple):
                 obstacle = "\n".join(map(str, start.obstacles)) if start else ""
                 made = PluginRow(labels[row], row.name, config, str(row.place), plugin.target, obstacle)
                 (rows if start else disabled).append(made)
+            elif row.name and not row.disabled:
+                missing.append(PluginRow(labels[row], row.name, {}, str(row.place), self._meant(row.name)))
         layers = (layer.path for layer in composed.layers if layer.path)
         files = tuple(dict.fromkeys([*layers, *self.inventory.files]))
         # The host reports an obstacle when it mounts the row.
         warnings = tuple(composed.warnings([problem for problem in composed.problems if not problem.blocks]))
+        others = tuple(disabled), tuple(missing)
         return Profile(
-            manifest.profile, manifest.bundles, tuple(rows), warnings, files, manifest.folder, tuple(disabled)
+            manifest.profile, manifest.bundles, tuple(rows), warnings, files, manifest.folder, *others
         )
+
+    def _meant(self, name: str) -> str:
+        """The target of the installed plugin whose name this one may misspell."""
+        # The built-in ones share a prefix that would make many names look alike.
+        targets = {
+            plugin.name: plugin.target for plugin in self.inventory.plugins.values() if plugin.distribution
+        }
+        return targets.get(nearest(name, targets, 0.75) or "", "")
 
 
 class HarnessHome(Home):

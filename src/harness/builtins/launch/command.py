@@ -46,8 +46,7 @@ async def _launch(context: PluginContext, args: argparse.Namespace, invocation: 
         [host.routes[name] for name in names], context.plugin_dir, accepted=args.accept_terms
     )
     for name in dict.fromkeys((model, small)):
-        route, its_model = host.resolve(name)
-        route.prepare(Request((), model=its_model, nearest_effort=True, caller="gateway"))
+        host.prepare(Request((), model=name, nearest_effort=True, caller="gateway"))
     window = host.describe(model).window or context.config["defaultWindow"]
     key = f"hk-{secrets.token_urlsafe(32)}"
     with (

@@ -41,11 +41,14 @@ class ToolRun:
                 due = time.monotonic() + heartbeat
 
     def _report(self, news: str) -> None:
-        self._news = news
+        self._news = str(news)
 
     async def _run(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
         try:
-            return await tool.run(checked_arguments(tool.input_schema, arguments), self._report)
-        except Exception as error:
+            result = await tool.run(checked_arguments(tool.input_schema, arguments), self._report)
+            if not (isinstance(result, ToolResult) and isinstance(result.text, str)):
+                raise TypeError(f"a tool must return a ToolResult with text, not a {type(result).__name__}")
+            return result
+        except (Exception, SystemExit) as error:
             log.debug("tool %s failed", tool.name, exc_info=True)
             return ToolResult(f"Error executing {tool.name}: {describe(error)}", is_error=True)
