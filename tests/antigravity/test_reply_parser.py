@@ -76,6 +76,10 @@ def test_prose_and_calls_come_out_as_they_went_in(prose, calls):
         (f"Look.\n```xml\n{CALL}\n```\n```\n{CALL}\n```", ("Look.\n", [JSON] * 2)),
         (f"<{MARK}:assistant>\nHello</{MARK}:assistant>\n", ("Hello", [])),
         (f"a</{MARK}:assistant>\n{JSON}", ("a", [], "botched")),
+        (f"<tool_calls>\n{CALL}\n{CALL}\n</tool_calls>", ("", [JSON] * 2)),
+        (f"It misses <tool_call> tags.{CALL}", ("It misses <tool_call> tags.", [JSON])),
+        (f"[TOOL_CALLS][{JSON}]", ("[TOOL_CALLS][", [], "botched")),
+        (f"<m0123:cal>{JSON}", ("<m0123:cal>", [], "botched")),
         (f"a{OPEN}1", ("a", ["1"])),
         (f"{OPEN}{JSON}</tool_call>\n{CALL}", ("", [JSON] * 2)),
         (f'{OPEN}{{"a": "{{}}</tool_call>"}}{CLOSE}', ("", ['{"a": "{}</tool_call>"}'])),
@@ -150,10 +154,18 @@ def test_a_botched_call_is_never_prose(botched):
         f"The file holds {QUOTED}.",
         '{"name": "read", "version": 2}',
         "a < b, and ```",
+        f"It sends `text: <tool_call>{JSON}` first.",
+        "Returns Promise<ToolCall> => read the docs.",
+        "```ts\nconst calls: Array<ToolCall> = read(file);\n```",
+        'A <tool> read from <b>{"a": 1}</b>.',
     ],
 )
 def test_talk_about_calls_is_prose(prose):
     assert parse(prose) == parse(*prose) == (prose, [])
+
+
+def test_a_brace_in_code_does_not_hold_up_the_stream():
+    assert ReplyParser(MARK, ["read"]).feed("if (a) {\n  b();") == "if (a) {\n  b();"
 
 
 def test_after_a_repair_a_fenced_call_is_an_example():

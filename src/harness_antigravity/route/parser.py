@@ -11,7 +11,7 @@ from enum import Enum, auto
 from harness_antigravity.route.lenient_json import is_json
 
 #: Where something other than plain text may begin.
-_LANDMARK = re.compile(r"[<`]|(?<=\n)\{")
+_LANDMARK = re.compile(r"[<`{]")
 _LANDMARK_IN_CALL = re.compile(r"<|(?<=\})\n")
 _TAG = re.compile(r"<(/?)([\w:|-]{0,48})")
 _TICKS = re.compile(r"`{1,16}")
@@ -22,9 +22,14 @@ _CALL_TAG = re.compile(
 )
 #: JSON that follows a tag, up to the end of its first value's first word.
 _JSON_BODY = r""">\s*+(?:```\w*+\s*+)?\[?\s*+\{\s*+["']\w++["']\s*+:\s*+["']?+(?P<first>[\w.-]*+)."""
-#: Calls in other forms than ours. TOOLS stands for the name of any tool on offer.
-_TAGGED_CALL = rf""".*?(?:{_JSON_BODY}|[=>]\s*+["']?+(?P<tool>TOOLS)[^\w-])"""
-_UNTAGGED_CALL = r'\{\s*+"name"\s*+:\s*+"(?P<tool>TOOLS)"\s*+,\s*+"(?:arg|param)'
+#: Calls in other forms than ours. TOOLS stands for the name of any tool on offer. Words between a tag and
+#: the rest make it a mention of the tag, or a type such as `Vec<Call>`.
+_TAGGED_CALL = (
+    rf"""(?:<[^<>]*+>\s*+)*?<[^<>]*?(?:{_JSON_BODY}|[=>]\s*+["']?+(?P<tool>TOOLS) *+["'<>({{\r\n])"""
+)
+_UNTAGGED_CALL = r'\{\s*+"(?:name|tool)"\s*+:\s*+"(?P<tool>TOOLS)"\s*+,\s*+"(?:arg|param)'
+#: Its start, as far as that has come. No other brace holds up the stream.
+_UNTAGGED_START = re.compile(r'\{\s*+(?:"(?:name|tool)"|"?\w{0,4}\Z)')
 #: How much text decides whether it is such a call.
 _WINDOW = 240
 #: How many foreign closing tags are tried as a call's end. Each try parses the whole call.
@@ -83,6 +88,7 @@ class ReplyParser:
         self._closed = False
         self._begun = False
         self._fenced = False
+        self._in_backticks = False
         #: Leading white space or an opening fence, which is prose only if prose follows.
         self._deferred = ""
         self._prose: list[str] = []
@@ -133,9 +139,11 @@ class ReplyParser:
             return self._say(at, landmark.start() if landmark else len(self._text))
         if landmark[0] == "`":
             return self._read_ticks(at)
-        if landmark[0] == "{":
+        if landmark[0] == "<":
+            return self._read_tag(at)
+        if _UNTAGGED_START.match(self._text, at):
             return self._read_suspect(at, _UNTAGGED_CALL)
-        return self._read_tag(at)
+        return self._say(at, at + 1)
 
     def _read_ticks(self, at: int) -> int | None:
         is_fence = self._text.startswith("```", at)
@@ -147,6 +155,8 @@ class ReplyParser:
                 self._deferred += found[0]
             if self._fenced or self._place is _Place.AFTER_CALL:
                 return found.end()
+        elif not self._fenced:
+            self._in_backticks = not self._in_backticks
         return self._say(at, found.end())
 
     def _read_tag(self, at: int) -> int | None:
@@ -182,12 +192,14 @@ class ReplyParser:
 
     def _read_suspect(self, at: int, pattern: str) -> int | None:
         """Judge text that may be a call in another form."""
-        if not self._tools or (self._text[at - 1] == "`" and not self._fenced):
+        if not self._tools or (self._in_backticks and not self._fenced):
             return self._say(at, at + 1)
         compiled = re.compile(pattern.replace("TOOLS", self._any_tool), re.DOTALL)
         found = compiled.match(self._text, at, at + _WINDOW)
         if not found and len(self._text) < at + _WINDOW and not self._closed:
             return None
+        if found and (ours := found[0].find(f"<{self._mark}:call>")) > 0:
+            return at + ours  # The other tags only wrap a proper call.
         if not found or found[0] in self._quotable:
             return self._say(at, at + 1)
         if self._fenced and (self._examples or not (found["tool"] or found["first"] in self._tools)):
@@ -223,6 +235,7 @@ class ReplyParser:
     def _say(self, start: int, end: int) -> int:
         """Take this stretch as plain text."""
         text = self._text[start:end]
+        self._in_backticks &= "\n" not in text
         if self._place is _Place.AFTER_CALL:
             self._remark, self._deferred = self._remark + self._deferred + text, ""
             if _is_invented(self._remark, ended=False):
@@ -238,6 +251,7 @@ class ReplyParser:
         """A call that follows a statement may rest on a made-up result."""
         self._place = _Place.RAN_ON if _is_invented(self._remark, ended=True) else place
         self._deferred = self._remark = ""
+        self._in_backticks = False
 
     def _call_is_whole(self) -> bool:
         self._closing_tries += 1
