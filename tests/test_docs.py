@@ -1,5 +1,6 @@
-"""The manual's examples run, and its links lead somewhere. `.ci/run` runs the README's first two commands."""
+"""The manual's examples run, and its links lead somewhere. `.ci/run` runs the README's commands for a clone."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -7,7 +8,9 @@ import sys
 
 import pytest
 
-from support.user import REPOSITORY
+from support.bundles import copy_of_repository
+from support.openai_server import OpenAIServer
+from support.user import BIN, REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
@@ -30,16 +33,35 @@ def shell(user, command):
     return done.stdout
 
 
-def test_the_readme_transcript_is_what_a_user_sees(user):
+def test_a_stranger_with_no_clone_follows_the_readme(user):
+    """Installing, an answer, an override, a second route, a fallback, `launch` and `logs`."""
+    tools = user.home / ".local/bin"
+    client = user.write(tools / "claude", '#!/bin/sh\necho "claude on $ANTHROPIC_MODEL"\n')
+    client.chmod(0o755)
+    (tools / "uv").symlink_to(BIN / "uv")
     del user.env["HARNESS_HOME"]
-    user.env["XDG_CONFIG_HOME"] = str(user.home / ".config")
-    (transcript,) = blocks("README.md", "console")
-    commands = re.findall(r"^\$ (.*)", transcript, re.M)
-    assert "".join(f"$ {command}\n{shell(user, command)}" for command in commands) == transcript
+    user.env |= {
+        "PATH": os.pathsep.join([str(user.agy.command.parent), str(tools), os.defpath]),
+        "REPO": copy_of_repository(user.root / "origin").as_uri(),
+        "GEMINI_API_KEY": "made-up",
+        "UV_PYTHON": sys.executable,
+    }
+    for transcript in blocks("README.md", "console"):
+        commands = re.findall(r"^\$ (.*)", transcript, re.M)
+        assert "".join(f"$ {command}\n{shell(user, command)}" for command in commands) == transcript
+
+    user.agy.when("sky", {"fail": "quota"})
+    with OpenAIServer() as server:
+        steps = blocks("README.md", "sh")[-1].replace("http://127.0.0.1:11434/v1", server.url)
+        printed = shell(user, steps)
+    assert "echo: Why is the sky blue?\nclaude on smart\n" in printed
+    assert "openai/tiny" in printed.partition("claude on smart")[2]
+    shell(
+        user, "uv tool upgrade harness-antigravity && harness plugin update && harness config check --strict"
+    )
 
 
 def test_every_command_in_the_readme_table_starts(user):
-    (user.cwd / "bundle").symlink_to(REPOSITORY / "bundle")
     commands = re.findall(r"\| `harness (.*)` \|", (REPOSITORY / "README.md").read_text("utf-8"))
     assert len(commands) > 5
     for command in commands:

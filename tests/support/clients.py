@@ -15,7 +15,7 @@ from support.user import BIN, REPOSITORY
 FOLDER = REPOSITORY / "tests/clients/node_modules/.bin"
 #: The PATH of whoever runs the tests, which has Node and `ip`.
 _PATH = os.environ["PATH"]
-_ONLY_LOOPBACK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+ONLY_LOOPBACK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 _QUIET = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DISABLE_TELEMETRY": "1",
@@ -96,7 +96,7 @@ class CodingClient:
 
     def command(self, *args, model="gemini-3.8-flash-high"):
         return [
-            *_ONLY_LOOPBACK,
+            *ONLY_LOOPBACK,
             str(BIN / "harness"),
             "launch",
             self.name,
