@@ -5,8 +5,8 @@ None is ever rewritten: another version of harness may be using it.
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from harness import ErrorCode, RouteError, write_atomically
 from harness_antigravity.agy.launch import Containment, Launch
@@ -57,8 +57,7 @@ _KINDS = {
 _KIND_FOR = {Containment.TEXT_ONLY: "text", Containment.READ_ONLY: "read", Containment.EDITS: "edit"}
 
 
-@dataclass(frozen=True, slots=True)
-class Agent:
+class Agent(NamedTuple):
     """One agent of ours, and the place of its file."""
 
     name: str

@@ -7,9 +7,8 @@ agy got past by retrying. So a turn is judged by its steps, and by what the earl
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness import Usage
 from harness_antigravity.agy.call import Retried, ToolStep
@@ -35,21 +34,18 @@ class Ending(Enum):
     FAILED = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Init:
+class Init(NamedTuple):
     """agy has started, and waits for a message."""
 
     conversation_id: str
     model: str
 
 
-@dataclass(frozen=True, slots=True)
 class Checkpoint:
     """agy has replaced earlier turns with a summary."""
 
 
-@dataclass(frozen=True, slots=True)
-class TurnEnd:
+class TurnEnd(NamedTuple):
     """The end of a turn, judged."""
 
     ending: Ending

@@ -114,7 +114,7 @@ class Exchange:
             self._error = error
             end = self._session.take_end()
             # What follows a forbidden read could quote it.
-            self._count(replace(end, text="") if self._refused_tool else end)
+            self._count(end._replace(text="") if self._refused_tool else end)
 
     def outcome(self) -> Outcome:
         """How the call ended, with its answer checked against its schema."""
@@ -193,7 +193,7 @@ class Exchange:
         limits.check_room(self._model, self._session.settings, tokens_held, unsent)
 
     def _count(self, end: TurnEnd) -> None:
-        self._end = end if self._delivered else replace(end, text="")
+        self._end = end if self._delivered else end._replace(text="")
         self._usage += end.usage
         self._tokens = max(end.tokens, self._tokens + limits.tokens_in(end.text))
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class Containment(StrEnum):
@@ -72,8 +72,7 @@ class Launch:
         return bool(self.workspace) and self.containment != Containment.TEXT_ONLY
 
 
-@dataclass(frozen=True, slots=True)
-class SavedRules:
+class SavedRules(NamedTuple):
     """The permissions in the user's own agy settings, which a process reads once, as it starts."""
 
     deny: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness import ErrorCode, Quota, RouteError, write_atomically
 from harness_antigravity.agy.diagnosis import closing, failure
@@ -27,8 +27,7 @@ class SignIn(StrEnum):
     CLOUD = "Google Cloud credentials"
 
 
-@dataclass(frozen=True, slots=True)
-class Account:
+class Account(NamedTuple):
     """What `/config` tells of the sign-in."""
 
     kind: SignIn

@@ -8,7 +8,6 @@ import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from harness import Attachment, Message, Request, Text, ToolCall, ToolChoice, ToolSpec
@@ -52,8 +51,7 @@ class Answered(NamedTuple):
     tool: str
 
 
-@dataclass(frozen=True, slots=True)
-class Frame:
+class Frame(NamedTuple):
     """Writes the sections of one conversation."""
 
     mark: str

@@ -1,8 +1,9 @@
 """Decides what a request sends to agy: its new messages, its whole history, or a request for a repair."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from harness import Message, Request, Text
 from harness_antigravity.agy.call import Conversation
@@ -15,8 +16,7 @@ from harness_antigravity.route.marks import Marks
 from harness_antigravity.route.tool_calls import BadReply
 
 
-@dataclass(frozen=True, slots=True)
-class Prompt:
+class Prompt(NamedTuple):
     """The text of one call of agy, and where it goes."""
 
     text: str
@@ -74,7 +74,7 @@ class Prompts:
             prompt = self._replay((*self._request.messages, *prose))
         has_tools = bool(self._request.tools) and self._request.tool_choice.mode != "none"
         sections = self._frame(prompt.mark).repair(fault.problem, fault.detail, has_tools=has_tools)
-        return replace(prompt, text="\n".join(filter(None, (prompt.text, *sections))))
+        return prompt._replace(text="\n".join(filter(None, (prompt.text, *sections))))
 
     def _replay(self, messages: tuple[Message, ...]) -> Prompt:
         request = replace(self._request, messages=messages)

@@ -4,9 +4,9 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from harness import (
     BlockWriter,
@@ -30,7 +30,6 @@ from harness_antigravity.route.continuation import History
 from harness_antigravity.route.frame import body
 from harness_antigravity.route.keeper import Keeper
 from harness_antigravity.route.marks import Marks
-from harness_antigravity.route.parser import ReplyParser
 from harness_antigravity.route.prompts import Prompt, Prompts
 from harness_antigravity.route.tool_calls import BadReply, checked_calls, checked_json
 from harness_antigravity.route.turn import Turn
@@ -44,8 +43,7 @@ _REFUSAL_FIX = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Shared:
+class Shared(NamedTuple):
     """What all the replies of one route use."""
 
     agy: Agy
@@ -149,10 +147,15 @@ class Reply:
         left_ms = (self._deadline - asyncio.get_running_loop().time()) * 1000
         keep = not request.one_off
         call = Call(self._launch, prompt.text, left_ms, prompt.resume, keep=keep, refusal_fix=_REFUSAL_FIX)
-        tools = [tool.name for tool in request.tools]
-        quotable = "\n".join(map(body, request.messages[self._history.new_from :])) if tools else ""
-        parser = partial(ReplyParser, prompt.mark, tools, quotable, examples=is_repair)
-        self._turn = Turn(self._agy, call, parser if prompt.mark else None)
+        parser = None
+        if prompt.mark:
+            # Its patterns are slow to compile, and a plain question needs none.
+            from harness_antigravity.route.parser import ReplyParser
+
+            tools = [tool.name for tool in request.tools]
+            quotable = "\n".join(map(body, request.messages[self._history.new_from :])) if tools else ""
+            parser = partial(ReplyParser, prompt.mark, tools, quotable, examples=is_repair)
+        self._turn = Turn(self._agy, call, parser)
         return self._turn
 
     async def _prose(self, turn: Turn) -> AsyncGenerator[Chunk, None]:

@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from typing import TYPE_CHECKING
 
 from harness import Usage
 from harness_antigravity.agy.call import Call, Event, Outcome, Retried, Started, ToolStep
 from harness_antigravity.agy.engine import Agy
 from harness_antigravity.agy.loading import size
-from harness_antigravity.route.parser import ReplyParser
+
+if TYPE_CHECKING:
+    from harness_antigravity.route.parser import ReplyParser
 
 #: How long finished calls wait for another call, or for the turn's end, before they go to the client.
 _PATIENCE_SECONDS = 0.6
@@ -18,7 +21,7 @@ _BYTES_PER_TOKEN = 4
 class Turn:
     """Reads agy in a task of its own, which can go on for a moment after the calls have been handed over."""
 
-    def __init__(self, agy: Agy, call: Call, new_parser: Callable[[], ReplyParser] | None) -> None:
+    def __init__(self, agy: Agy, call: Call, new_parser: Callable[[], "ReplyParser"] | None) -> None:
         self.call = call
         self.parser = new_parser() if new_parser else None
         self.started: Started | None = None
