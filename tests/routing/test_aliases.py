@@ -95,6 +95,14 @@ async def test_a_later_member_gets_its_nearest_effort_and_the_time_that_is_left(
     assert first["timeout_ms"] == 60_000 > second["timeout_ms"]
 
 
+async def test_an_alias_whose_row_is_off_is_no_model_of_the_default_route(user, puppets, call):
+    off = {"id": "aliases", "disabled": True, "config": {"models": {"private": "two/x", "small": "two/x"}}}
+    user.write("profiles/default/cordis.patch.yml", json.dumps([off]))
+    assert "aliases.disabled false" in (await call("Private")).finish.error.message
+    assert not puppets.asked
+    assert (await call("small")).text == "one:small"
+
+
 def test_a_missing_agy_falls_back_and_the_answer_names_who_gave_it(user, puppets):
     puppets.mount("two", agy=True, aliases={"models": {"smart": ["antigravity-local", "two/small"]}})
     user.agy.command.unlink()

@@ -103,6 +103,13 @@ async def test_filters_choose_calls_and_usage_sums_them(user, puppets, call):
     assert "odd\\x1b[2J?\\n" in table
 
 
+def test_a_conversation_that_is_resumed_in_a_new_agy_is_not_counted_as_warm(user):
+    user.run("ask", "a")
+    user.run("ask", "-c", "b")
+    (group,) = json.loads(user.run("usage", "--json").stdout)
+    assert (group["coldCalls"], group["continuedCalls"], group["warmShare"]) == (1, 1, 0)
+
+
 async def test_follow_prints_each_call_once(user, puppets, call):
     await call(caller="before")
     with user.start("logs", "--follow", "--json") as process:

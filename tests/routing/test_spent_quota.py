@@ -1,4 +1,5 @@
 import json
+import subprocess
 import time
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from support.agy import inline
 from support.gateway import Gateway
 from support.openai_server import OpenAIServer
-from support.user import REPOSITORY
+from support.user import REPOSITORY, eventually
 
 pytestmark = pytest.mark.anyio
 
@@ -90,6 +91,21 @@ async def test_agys_groups_are_those_that_quota_reports(user, call):
     assert (await call("claude-sonnet-4-6")).text == "OK\n"
     user.run("quota")
     assert (await call("gemini-3.1-pro-low")).text == "OK\n"
+
+
+@pytest.mark.parametrize("command", [["chat"], ["serve", "--port", "0"]])
+def test_the_member_that_will_answer_is_started_ahead_and_the_spent_one_is_not(user, command):
+    spent, spare = "gemini-3.8-flash-high", "claude-sonnet-4-6"
+    settings = {"aliases": {"models": {"smart": [spent, spare]}}, "default-model": {"model": "smart"}}
+    user.write("cordis.patch.yml", json.dumps([{"id": row, "config": it} for row, it in settings.items()]))
+    user.run("ask", "-m", spent, inline({"fail": "quota"}), status=1)
+    before = len(user.agy.sessions)
+    with user.start(*command, stdin=subprocess.PIPE) as process:
+        try:
+            eventually(lambda: user.agy.sessions[before:])
+        finally:
+            process.terminate()
+    assert all(spare in " ".join(start["argv"]) for start in user.agy.sessions[before:])
 
 
 def test_a_tool_loop_outlives_the_quota_and_later_calls_start_no_agy(user):

@@ -69,8 +69,7 @@ def _prepare_default_model(host: Host) -> None:
     from harness import Request, RouteError
 
     with suppress(RouteError):  # The first request will say what is wrong.
-        route, model = host.resolve("")
-        route.prepare(Request((), model=model, nearest_effort=True, caller="gateway"))
+        host.prepare(Request((), nearest_effort=True, caller="gateway"))
 
 
 def _directions(host: Host, origin: str, key: Key) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-#: The kinds of note by which a route says how a call began. All but `cold` found a process ready.
+#: The kinds of note by which a route says how a call began.
 STARTS = ("continued", "new", "replayed", "cold")
 #: The outcomes of a call that was answered. Any other is `cancelled` or an error's code.
 ANSWERED = ("stop", "tool-calls", "max-tokens")

@@ -32,6 +32,8 @@ SUMS = {
     "failed": f"new.{FAILED}",
     **{name: f"new.{name}" for name in _TOKENS},
     **{f"{start}_calls": f"new.start = '{start}'" for start in STARTS},
+    # A route gives a reason for `continued` only when it had to start a process to resume the conversation.
+    "warm_calls": "new.start IN ('new', 'replayed') OR (new.start = 'continued' AND new.reason = '')",
 }
 _KEY = "hour, profile, route, model, caller"
 #: When a record's hour began on the local clock, which in some zones is not on the hour of UTC.

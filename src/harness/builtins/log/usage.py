@@ -75,7 +75,7 @@ def _sums(store: CallStore, args: argparse.Namespace) -> list[dict[str, Any]]:
 def _warm_share(group: dict[str, Any]) -> float | None:
     """Of the calls whose route said how they began, the share that did not wait for a process to start."""
     known = sum(group[f"{start}_calls"] for start in STARTS)
-    return (known - group["cold_calls"]) / known if known else None
+    return group["warm_calls"] / known if known else None
 
 
 def _as_row(group: dict[str, Any], by: list[str]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ another, and a name that could mean such a route is refused.
 """
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 
 from harness import (
@@ -133,6 +133,7 @@ class _ModelNames:
         if prefix in stopped:
             raise _refusal(f"the route {prefix} is not running.\n{stopped[prefix]}")
         default = self.default_route()
+        self._refuse_disabled_alias(name)
         if prefix == name and len(routes) == 1 and not stopped:
             return default
         if self._lists(default, name):
@@ -150,6 +151,17 @@ class _ModelNames:
             )
         return owners[0] if owners else default
 
+    def _refuse_disabled_alias(self, name: str) -> None:
+        """Raise for an alias whose row is off, which must not be taken for a model of the default route."""
+        for row in self._host.profile.disabled_rows:
+            aliases = row.config.get("models") if row.name == "harness-aliases" else None
+            if (
+                isinstance(aliases, Mapping)
+                and name.casefold() in (str(alias).casefold() for alias in aliases)
+                and not any(self._lists(route, name) for route in self._host.routes)
+            ):
+                raise _refusal(f"{name} is an alias. {_how_to_enable(row.id)}")
+
     def _lists(self, route: str, name: str) -> bool:
         if name.casefold() in self._listed.by_route().get(route, ()):
             return True
@@ -165,14 +177,17 @@ class _ModelNames:
         """Why each route that is off or broken does not run. Its name is its row's `provider`."""
         profile, stopped = self._host.profile, {}
         for row in profile.disabled_rows:
-            fix = f"Its row is off. Turn it on with `harness config set {row.id}.disabled false`."
-            stopped[row.config.get("provider")] = fix
+            stopped[row.config.get("provider")] = _how_to_enable(row.id)
         if self._host.failures:
             failures = {row.id: row.failure for row in self._host.route_rows() if row.failure}
             stopped |= {
                 row.config.get("provider"): failures[row.id] for row in profile.rows if row.id in failures
             }
         return {name: why for name, why in stopped.items() if name and name not in self._host.routes}
+
+
+def _how_to_enable(row_id: str) -> str:
+    return f"Its row is off. Turn it on with `harness config set {row_id}.disabled false`."
 
 
 def _refusal(message: str) -> RouteError:

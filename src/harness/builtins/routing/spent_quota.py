@@ -12,6 +12,7 @@ from harness import (
     Note,
     PluginContext,
     Request,
+    Resolver,
     Route,
     RouteError,
     hookimpl,
@@ -22,6 +23,14 @@ from harness.builtins.routing.quota_memory import QuotaMemory, SpentQuota
 @hookimpl
 def register_commands() -> list[Command]:
     return [Command("quota", "show the quota that is left", "harness.builtins.routing.quota")]
+
+
+@hookimpl
+def register_resolvers(context: PluginContext) -> list[Resolver]:
+    """A resolver that knows no name, and only keeps a model whose quota is spent from being started."""
+    memory = QuotaMemory(context)
+    resolver = Resolver(lambda _: None, holds_back=lambda route, model: bool(memory.find(route, model)))
+    return [resolver] if context.config["remember"] else []
 
 
 @hookimpl

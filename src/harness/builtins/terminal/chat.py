@@ -9,7 +9,6 @@ import shlex
 import signal
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from typing import TextIO
 
 from harness import (
@@ -206,8 +205,7 @@ class _Chat:
 
     def _prepare(self) -> None:
         """Let the route start up while the user types."""
-        route, model = self._host.resolve(self._session.request.model)
-        route.prepare(replace(self._session.request, model=model))
+        self._host.prepare(self._session.request)
 
     def _completions(self) -> list[str]:
         return [*_COMMANDS, *(f"/model {name}" for name in model_choice.known_names(self._host))]
