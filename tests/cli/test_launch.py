@@ -53,7 +53,7 @@ def toy(user):
 
 
 def test_the_client_gets_its_settings_and_its_status_is_ours(user, toy):
-    user.agy.configure(account="api-key")
+    user.env["AGY_ADC_AUTH"] = "true"  # Cloud credentials, to which Google's rule does not apply
     env = {"TOY_OLD": "x", "TOY_JSON": '{"ask": true}', "http_proxy": "http://127.0.0.1:9"}
     words = ["-m", "{key}", "--", "--profile", ""]
     done = user.run("launch", "toy", "-m", "gemini-3.8-flash-low", "--", *words, status=5, env=env)
@@ -61,7 +61,8 @@ def test_the_client_gets_its_settings_and_its_status_is_ours(user, toy):
     assert (seen["answer"].strip(), seen["model"], seen["words"], done.stderr) == ("pong", model, words, "")
     settings = json.loads(seen["TOY_JSON"])
     assert (settings["ask"], seen["TOY_OLD"]) == (True, None)
-    assert 200_000 < settings["models"][model]["context"] <= 256_000
+    windows = {each["id"]: each["contextWindow"] for each in json.loads(user.run("models", "--json").stdout)}
+    assert settings["models"][model]["context"] == windows["gemini-3.8-flash-low"]
     file, text = seen["file"]
     assert (text, (user.root / file).exists()) == (f'model = "{model}"', False)
 

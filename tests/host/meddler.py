@@ -15,8 +15,12 @@ seen = []
 async def tag(word, request, call_next):
     print("noise from the middleware")
     seen.append((word, request.model))
-    async for chunk in call_next(request):
-        yield replace(chunk, text=chunk.text + word) if isinstance(chunk, harness.TextDelta) else chunk
+    try:
+        async for chunk in call_next(request):
+            yield replace(chunk, text=chunk.text + word) if isinstance(chunk, harness.TextDelta) else chunk
+    except asyncio.CancelledError:
+        seen.append((word, "cancelled"))
+        raise
     seen.append((word, "done"))
 
 
@@ -37,6 +41,25 @@ async def silent(request, call_next):
 
 async def mute(request, call_next):
     async for chunk in call_next(request):
+        if not isinstance(chunk, harness.TextDelta):
+            yield chunk
+
+
+async def retry(request, call_next):
+    chunks = [chunk async for chunk in call_next(request)]
+    if chunks[-1].error:
+        chunks = [
+            chunk
+            async for chunk in call_next(replace(request, messages=(harness.Message.user('["again"]'),)))
+        ]
+    for chunk in chunks:
+        yield chunk
+
+
+async def censor(request, call_next):
+    async for chunk in call_next(request):
+        if isinstance(chunk, harness.BlockEnd):
+            yield harness.TextDelta(chunk.index, chunk.block.text.replace("secret", "***"))
         if not isinstance(chunk, harness.TextDelta):
             yield chunk
 

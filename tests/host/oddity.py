@@ -25,3 +25,12 @@ def register_tools(context):
 @harness.hookimpl
 def register_prompts(context):
     return offers("prompt", context)
+
+
+@harness.hookimpl
+def register_checks(context):
+    async def run():
+        for finding in offers("finding", context):
+            yield finding
+
+    return [harness.Check(run)]

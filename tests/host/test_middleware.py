@@ -33,6 +33,33 @@ async def test_middleware_may_return_the_stream_of_a_changed_request(rows):
         assert (await host.ask('["{model}"]')).text == "other"
 
 
+@pytest.mark.parametrize(
+    ("word", "prompt", "text"),
+    [("retry", '["a", {"fail": "SERVER"}]', "again"), ("censor", '["a sec", "ret"]', "a ***")],
+)
+async def test_middleware_may_try_again_or_hold_text_back(rows, word, prompt, text):
+    rows(route={}, guard=meddler(word))
+    async with harness.open_host() as host:
+        assert (await host.ask(prompt)).text == text
+
+
+async def test_a_call_keeps_its_middleware_through_a_reload_and_a_cancellation_reaches_it(user, rows):
+    rows(route={}, guard=meddler("!"))
+    gate = user.root / "gate"
+    async with harness.open_host(long_lived=True) as host:
+        kept, cancelled = (
+            asyncio.create_task(host.ask(json.dumps([{"wait for": str(gate)}, "hi"]))) for _ in "12"
+        )
+        await asyncio.sleep(0)
+        rows(route={}, guard=meddler("?"))
+        await asyncio.to_thread(eventually, lambda: host.context("guard").config["word"] == "?")
+        cancelled.cancel()
+        await asyncio.wait([cancelled])
+        assert sys.modules["meddler_plugin"].seen[-1] == ("!", "cancelled")
+        gate.touch()
+        assert ((await kept).text, (await host.ask('["hi"]')).text) == ("hi!", "hi?")
+
+
 async def test_a_stream_that_a_middleware_abandons_is_closed(rows):
     rows(route={}, cache=meddler("answer_at_once"))
     closed = []

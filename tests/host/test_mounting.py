@@ -71,6 +71,13 @@ async def test_an_offer_that_would_spoil_the_list_of_all_fails_its_row(rows, wor
         assert (row, cause in failure, host.tools, host.prompts) == ("bad", True, {}, {})
 
 
+async def test_a_resolver_gives_a_name_its_meaning(rows):
+    word = "resolver: Resolver({'best': ['parrot/grey']}.get, names=['best'])"
+    rows(good={}, names={"name": "oddity", "config": {"word": word}})
+    async with harness.open_host() as host:
+        assert (host.aliases, (await host.ask(request("best", "{model}"))).text) == (["best"], "grey")
+
+
 @pytest.mark.parametrize(
     ("resolve", "said"),
     [
@@ -85,6 +92,30 @@ async def test_a_fault_in_a_resolver_fails_the_call(rows, resolve, said):
     async with harness.open_host() as host:
         with pytest.raises(harness.RouteError, match=said):
             await host.ask(request("parrot/grey", "hi"))
+
+
+@pytest.mark.parametrize("finding", ["Finding('disk', 'failed', 'full')", "__import__('sys').exit(0)"])
+def test_a_check_that_misbehaves_counts_as_an_error(user, rows, finding):
+    rows(good={}, bad={"name": "oddity", "config": {"word": f"finding: {finding}"}})
+    assert "bad\n  error    check" in user.run("doctor", status=1).stdout
+
+
+@pytest.mark.parametrize("junk", [7, ["grey"]])
+async def test_a_route_that_answers_with_junk_spoils_no_other_routes_answer(rows, junk, caplog):
+    async def answer(**options):
+        return junk
+
+    rows(good={}, bad={"config": {"provider": "bad"}})
+    async with harness.open_host() as host:
+        bad = host.routes["bad"]
+        bad.models = bad.quota = answer
+        bad.describe, bad.prepare = lambda name: junk, lambda request: 1 / 0
+        for answers, failures in (await host.query_models(), await host.query_quotas()):
+            assert (list(answers), list(failures)) == (["parrot"], ["bad"])
+        with pytest.raises(harness.RouteError, match=r"route bad failed.*describe"):
+            host.describe("bad/grey")
+        host.prepare(request("bad/grey"))
+        assert "route bad could not prepare" in caplog.text
 
 
 async def test_a_disabled_row_is_not_imported(rows):

@@ -71,6 +71,7 @@ async def test_a_block_that_a_route_gives_in_part_is_made_whole(rows, given, who
     ("chunks", "said"),
     [
         ([harness.TextDelta(0, None)], "NoneType"),
+        ([harness.Usage(1, None)], "NoneType"),
         ([harness.BlockEnd(0, "hi")], "no block"),
         ([harness.ToolCallDelta(0, "1", "add", "[]"), harness.BlockEnd(0, CALL)], "different arguments"),
         ([harness.Finish("error")], "Finish.failed"),
@@ -102,7 +103,7 @@ def test_a_schema_never_makes_us_fetch_a_reference(tmp_path):
         harness.schema_violation({"$ref": (tmp_path / "other.json").as_uri()}, 1)
 
 
-@pytest.mark.parametrize("draft", [5, [], None])
+@pytest.mark.parametrize("draft", [5, []])
 def test_a_schema_whose_draft_is_no_text_is_an_invalid_request(draft):
     with pytest.raises(harness.RouteError, match="INVALID_REQUEST"):
         harness.check_schema({"$schema": draft})

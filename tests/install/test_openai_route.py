@@ -563,6 +563,21 @@ async def test_only_the_key_that_the_config_names_is_sent(connect, server, monke
     assert "ambient" not in str(server.headers)
 
 
+async def test_a_placeholder_key_does_not_hide_the_cause_of_a_refusal(connect, server, monkeypatch):
+    monkeypatch.setenv("LOCAL_KEY", "x")
+    server.refuse(400, {"error": {"message": "the request of x exceeds the context size"}})
+    error = await failure(connect(apiKeyEnv="LOCAL_KEY"))
+    assert (error.code, "of *** exceeds" in error.message) == ("CONTEXT_WINDOW_EXCEEDED", True)
+
+
+async def test_a_name_that_is_repeated_on_each_piece_starts_no_new_call(route, server):
+    pieces = ["", '{"city"', ': "Oslo"}', '{"city": "Rome"}']
+    calls = ({"index": 0, "function": {"name": "weather", "arguments": piece}} for piece in pieces)
+    server.send(*(delta(tool_calls=[call]) for call in calls), delta("tool_calls"))
+    answer = await checked_answer(route, replace(HELLO, tools=(WEATHER,)))
+    assert [json.loads(call.arguments)["city"] for call in answer.tool_calls] == ["Oslo", "Rome"]
+
+
 async def test_a_loopback_server_is_reached_past_a_proxy(connect, monkeypatch):
     with OpenAIServer() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))

@@ -33,6 +33,12 @@ TREE = {"anyOf": [*map(tagged, range(6)), {"type": "null"}]}
 @pytest.mark.parametrize(
     ("schema", "good", "bad"),
     [
+        ({"type": ["STRING", "NULL"]}, None, 1),
+        (
+            {"description": None, "required": None, "properties": {"a": {"const": None}}},
+            {"a": None},
+            {"a": 1},
+        ),
         ({"multipleOf": 0.01}, 19.99, 19.995),
         ({"type": "string", "nullable": True}, None, 1),
         ({"type": "STRING", "enum": ["a"], "nullable": True}, None, "b"),

@@ -107,7 +107,7 @@ def _build_parser(patches: list[str], plugins: PluginCommandLine | None, chosen:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
     for name, job in ((plugins.help_lines() if plugins else {}) | CORE_COMMANDS).items():
         texts = {"help": job.replace("%", "%%"), "description": f"{job[:1].upper()}{job[1:]}."}
-        command = commands.add_parser(name, listed=name != chosen, **texts)  # type: ignore[arg-type]
+        command = commands.add_parser(name, listed=name != chosen, **texts)
         if name == chosen and name in CORE_COMMANDS:
             import_module(f"harness.cli.{name}").configure(command)
         elif name == chosen and plugins:

@@ -45,12 +45,17 @@ class PluginCommandLine:
                 configure(parser)
 
     def run(self, args: argparse.Namespace) -> int:
+        import inspect
+
         from harness.cli.invocation import Invocation
         from harness.cli.running import reserved_stdout
 
         with reserved_stdout(restore=args.restore_stdout) as stdout, self._blaming(args.verbose):
             invocation = Invocation(args, self._by_name[self._chosen].plugin, stdout)
-            return int(self._module().run(args, invocation) or 0)
+            run = self._module().run
+            if inspect.iscoroutinefunction(run):
+                raise TypeError("its `run` must be a plain function. Hand async work to `invocation.run`")
+            return int(run(args, invocation) or 0)
 
     def _module(self) -> ModuleType:
         if self._packages:

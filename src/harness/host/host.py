@@ -1,9 +1,10 @@
 """The host: a running profile."""
 
 import asyncio
+import logging
 import os
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +22,7 @@ from harness.llm.answer import Answer
 from harness.llm.chunks import Chunk, Finish
 from harness.llm.errors import ErrorCode, RouteError
 from harness.llm.request import Message, Request
-from harness.llm.route import Model, Route
+from harness.llm.route import Model, Quota, Route
 from harness.profiles import folders
 from harness.profiles.profile import PluginRow, Profile
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from harness.host.endpoints import Endpoint
     from harness.host.tools import Prompt, Tool
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -114,13 +116,16 @@ class Host:
             prefix, _, model = name.partition("/")
             route = self.routes[prefix]
             if not any(holds_back(route, model) for holds_back in tests):
-                route.prepare(replace(request, model=model))
+                try:
+                    route.prepare(replace(request, model=model))
+                except Exception as error:
+                    log.warning("route %s could not prepare: %s", route.name, describe(error))
                 return
 
     def describe(self, model: str) -> Model:
         """What is known of a name without waiting. Of several models, it gives what all of them can take."""
         names = (name.partition("/") for name in self.expand(model))
-        first, *others = models = [self.routes[route].describe(name) for route, _, name in names]
+        first, *others = models = [_described(self.routes[route], name) for route, _, name in names]
         if not others:
             return first
         window = min(filter(None, (each.window for each in models)), default=None)
@@ -151,6 +156,25 @@ class Host:
             else:
                 answers[name] = result
         return answers, failures
+
+    async def query_models(
+        self, *, refresh: bool = False
+    ) -> tuple[dict[str, list[Model]], dict[str, RouteError]]:
+        """Every route's catalog, as `query_routes` gives answers. A malformed one is that route's failure."""
+
+        async def catalog(route: Route) -> list[Model]:
+            return _list_of(Model, await route.models(refresh=refresh), "models")
+
+        return await self.query_routes(catalog)
+
+    async def query_quotas(self) -> tuple[dict[str, list[Quota] | None], dict[str, RouteError]]:
+        """Every route's allowances, in the same way. They are None for a route that reports none."""
+
+        async def allowances(route: Route) -> list[Quota] | None:
+            quotas = await route.quota()
+            return None if quotas is None else _list_of(Quota, quotas, "quota")
+
+        return await self.query_routes(allowances)
 
     def why_no_route(self) -> str:
         """The message for a profile in which no route runs."""
@@ -291,3 +315,20 @@ class Host:
 
 def _as_request(request: Request | str) -> Request:
     return Request((Message.user(request),)) if isinstance(request, str) else request
+
+
+def _described(route: Route, name: str) -> Model:
+    try:
+        return _list_of(Model, [route.describe(name)], "describe")[0]
+    except RouteError:
+        raise
+    except Exception as error:
+        raise RouteError(ErrorCode.UNKNOWN, f"route {route.name} failed: {describe(error)}") from error
+
+
+def _list_of(expected: type[T], answer: Iterable[T], method: str) -> list[T]:
+    if isinstance(answer, Iterable):
+        items = list(answer)
+        if all(isinstance(item, expected) for item in items):
+            return items
+    raise TypeError(f"its `{method}()` must give `{expected.__name__}` objects")

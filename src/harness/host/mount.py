@@ -80,8 +80,12 @@ class Mount:
         for check in filter(wanted, self.offered(Kind.CHECK)):
             try:
                 async for finding in check.run():
+                    if finding.status not in ("ok", "warning", "error"):
+                        raise ValueError(
+                            f"a Finding's status is ok, warning or error, not {finding.status!r}"
+                        )
                     yield finding.shareable()
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 log.debug("a check of row %s failed", self.row.id, exc_info=True)
                 yield Finding("check", "error", describe(error)).shareable()
 
@@ -107,8 +111,9 @@ class Mount:
     async def close(self) -> None:
         try:
             await self.context.cleanup.aclose()
-        except Exception:
-            log.exception("row %s failed while closing", self.row.id)
+        except (Exception, SystemExit) as error:
+            log.warning("row %s failed while closing: %s", self.row.id, describe(error))
+            log.debug("its traceback", exc_info=True)
 
     def fail(self, reason: str) -> None:
         self.failure = f"row {self.row.id} ({self.row.name}, from {self.row.origin}) cannot run: {reason}"

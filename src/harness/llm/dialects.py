@@ -1,6 +1,7 @@
 """Rewrites the dialects in which clients send schemas as plain JSON Schema.
 
-OpenAPI adds `nullable`, Gemini writes types in capitals, and patterns come from JavaScript and Python.
+OpenAPI adds `nullable`, Gemini writes types in capitals, serializers write null for a keyword that is not
+set, and patterns come from JavaScript and Python.
 """
 
 import re
@@ -36,10 +37,14 @@ def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
 def standardize(schema: Any) -> None:
     """Rewrite `schema` in place."""
     for node in subschemas(schema):
+        for keyword in [key for key, value in node.items() if value is None and key not in _DATA]:
+            del node[keyword]
         if isinstance(draft := node.get("$schema"), str) and not _KNOWN_DRAFT.fullmatch(draft):
             del node["$schema"]
         if isinstance(kind := node.get("type"), str):
             node["type"] = kind.lower()
+        elif isinstance(kind, list):
+            node["type"] = [each.lower() if isinstance(each, str) else each for each in kind]
         if isinstance(target := node.get("$ref"), str) and target.startswith("#"):
             node["$ref"] = "#" + quote(target[1:], safe="%/$")
         if isinstance(node.get("pattern"), str):

@@ -120,7 +120,7 @@ async def guarded(
                     blocks.pieces[chunk.index].append(piece)
                     yield chunk
                 elif isinstance(chunk, Usage):
-                    usage = usage + chunk if usage else chunk
+                    usage = (usage or Usage()) + chunk  # The sum also refuses a count of None.
                 elif isinstance(chunk, Finish):
                     finish = _checked(chunk)
                     if is_middleware and await anext(chunks, None) is not None:

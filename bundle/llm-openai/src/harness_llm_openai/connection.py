@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -53,7 +54,11 @@ class Connection:
 
     def refusal(self, status: int | None, body: str, headers: Mapping[str, str]) -> Refusal:
         """The error for what the server said. Some servers quote the key."""
-        return Refusal(self._row, status, body.replace(self.key, "***") if self.key else body, headers)
+        if self.key:
+            # A placeholder for a local server, such as `x`, is also a part of the words that give the cause.
+            key = re.escape(self.key)
+            body = re.sub(key if len(self.key) >= 8 else rf"\b{key}\b", "***", body)
+        return Refusal(self._row, status, body, headers)
 
     @contextmanager
     def reading(self) -> Iterator[None]:

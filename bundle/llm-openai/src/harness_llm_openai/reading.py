@@ -31,6 +31,15 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
     extra: object = None
 
+    def is_followed_by(self, call_id: str, name: str | None, arguments: object) -> bool:
+        """Whether a piece with this call's index starts another: Gemini gives none, and Ollama repeats it."""
+        if not (self.name and name):
+            return False
+        if call_id:
+            return call_id != self.id
+        # Without an id, the name may be only repeated on each piece of one call.
+        return name != self.name or not arguments or _is_whole("".join(self.arguments))
+
 
 class AnswerReader:
     """Reads one answer. Text passes at once. Calls wait for the end, as servers interleave their pieces."""
@@ -149,16 +158,14 @@ class AnswerReader:
             )
 
     def _add_to_call(self, piece: Mapping[str, Any]) -> None:
-        """Gemini leaves out the index and Ollama has repeated it, so a new id also starts a call."""
         function = piece.get("function") or {}
         call = self._latest.get(piece.get("index"))
         call_id = str(piece.get("id") or "")
-        starts = call_id != call.id if call and call_id else function.get("name")
-        if call is None or (starts and call.name and function.get("name")):
+        arguments = function.get("arguments") or ""
+        if call is None or call.is_followed_by(call_id, function.get("name"), arguments):
             call = self._latest[piece.get("index")] = _Call(call_id)
             self._calls.append(call)
         call.name = call.name or function.get("name") or ""
-        arguments = function.get("arguments") or ""
         call.arguments.append(
             arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
         )
@@ -187,6 +194,14 @@ class AnswerReader:
         if self._request.schema is not None and (problem := _misfit(self._request.schema, text)):
             return RouteError(ErrorCode.UNKNOWN, f"the answer does not fit the schema: {problem}")
         return None
+
+
+def _is_whole(arguments: str) -> bool:
+    try:
+        json.loads(arguments)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _words(request: Request) -> int:

@@ -35,7 +35,7 @@ class Client:
 
     def executable(self) -> str:
         """Raises `HarnessError`, with the way to install it, for a client that is missing."""
-        command = os.path.expanduser(self.description.get("command", self.name))
+        command: str = os.path.expanduser(self.description.get("command", self.name))
         if found := shutil.which(command):
             return found
         install = self.description.get("install")
