@@ -9,6 +9,7 @@ from support.user import BIN, User
 
 def run(scratch):
     user = User(scratch)
+    del user.env["HARNESS_HOME"]  # As most users run it. Finding the system's folders takes longer.
     user.agy.configure(record_messages=False)
     place = {"env": user.env, "cwd": user.cwd}
     bare = timed_command([sys.executable, "-c", "pass"], **place)

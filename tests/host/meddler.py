@@ -89,7 +89,8 @@ def register_middleware(context):
 
 @harness.hookimpl
 def register_commands(context):
-    atexit.register(print, "noise from the exit")
+    if not context.host.long_lived:  # which it is only inside pytest's own process
+        atexit.register(print, "noise from the exit")
     if context.config["word"] == "computed":
         return [harness.Command("-".join("ab"), "a name that no source shows", __name__)]
     return [harness.Command("meddle", help="say 100% of the word", module="meddler_plugin")]

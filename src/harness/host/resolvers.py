@@ -19,6 +19,8 @@ class Resolver:
     names: Sequence[str] = ()
     #: Whether calls of a route's model would fail at once, so that `Host.prepare` starts nothing for it.
     holds_back: Callable[[Route, str], bool] | None = None
+    #: True for one that has an answer for every name. It is asked after all others, whatever its row.
+    last_resort: bool = False
 
 
 def expand(name: str, resolvers: Sequence[tuple[str, Resolver]]) -> list[str]:
@@ -27,6 +29,7 @@ def expand(name: str, resolvers: Sequence[tuple[str, Resolver]]) -> list[str]:
     Each resolver comes with the id of its row.
     """
     done: dict[str, list[str]] = {}
+    resolvers = sorted(resolvers, key=lambda each: each[1].last_resort)
 
     def visit(name: str, path: tuple[str, ...]) -> list[str]:
         if name in path:

@@ -82,8 +82,9 @@ class Note:
 
     A route that keeps conversations gives one of four kinds: `continued` (only the new messages were
     sent), `new` (a first message, on a ready process), `replayed` (the whole history was sent again, on a
-    ready process) or `cold` (the call waited for a process to start). A front end shows a `notice` to
-    the user. Any other kind is for the log.
+    ready process) or `cold` (the call waited for a process to start). A `continued` note has text only
+    when the call waited for a process. A front end shows a `notice` to the user. Any other kind is for the
+    log.
     """
 
     kind: str
