@@ -69,7 +69,7 @@ class Rest(NamedTuple):
     children: int
 
 
-#: Bounded caches fill, and the allocator may keep what one 10 MB line took.
+#: Bounded caches and stores fill.
 SLACK = Rest(megabytes=10, descriptors=0, children=0)
 
 
@@ -371,6 +371,8 @@ def run(scratch, requests, seed, rounds):
     temporary = scratch / "tmp"
     temporary.mkdir()
     user.env["TMPDIR"] = str(temporary)
+    # Left to itself, glibc keeps up to 60 MB of freed 10 MB lines by chance, which would hide or fake a leak.
+    user.env["MALLOC_MMAP_THRESHOLD_"] = "131072"
     user.agy.configure(record_messages=False)
     soak = Soak(user, seed)
     soak.edit()
