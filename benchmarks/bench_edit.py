@@ -8,21 +8,41 @@ import time
 import pytest
 
 import harness
-from measure import Figure, side_by_side, timed_command
+from measure import Figure, milliseconds, side_by_side, timed_command
 from support.user import BIN, User
 
 SIZES = (100, 1000)
 
 
 def patch(rows):
-    """That many commented rows of the Antigravity plugin, which the schema must judge."""
+    """That many commented rows of the Antigravity plugin, which the schema must validate."""
     row = (
         "  # route {0}\n  - id: row-{0}\n    name: dsh-llm-antigravity\n    config: {{provider: route-{0}}}\n"
     )
     return "- insert:\n" + "".join(map(row.format, range(rows)))
 
 
+def repairs(scratch):
+    """`config fix` beside `config check` on second inserts, and on ten times as many."""
+
+    def command(count, action):
+        user = User(scratch / f"{action}-{count}")
+        user.write("profiles/default/cordis.patch.yml", patch(count))
+
+        def run():
+            user.write("cordis.patch.yml", patch(count))
+            return milliseconds(lambda: user.run("config", action, status=int(action == "check")))
+
+        return run
+
+    contenders = command(1000, "check"), command(1000, "fix"), command(10_000, "fix")
+    check, fix, tenfold = side_by_side(*contenders, rounds=3)
+    yield Figure("`config fix` on 1,000 duplicates", fix, "ms", check, "`config check`", at_most=3)
+    yield Figure("`config fix` on 10,000 duplicates", tenfold, "ms", fix, "on 1,000", at_most=12)
+
+
 def run(scratch):
+    yield from repairs(scratch)
     users = [User(scratch / str(rows)) for rows in SIZES]
     for user, rows in zip(users, SIZES, strict=True):
         user.write("profiles/default/cordis.patch.yml", patch(rows))

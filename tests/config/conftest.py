@@ -23,6 +23,8 @@ DEMO_SCHEMA = {
             },
         },
         "extra": {},
+        "proxy": {"type": "string", "default": "", "x-guarded": True},
+        "env": {"type": "object", "x-guarded": True},
     },
     "$defs": {
         "secret": {"type": "string", "writeOnly": True},
@@ -44,7 +46,7 @@ DEMO_PATCH = """\
         host: bundled.example
         port: 8080
 """
-ONLY_A_CHECK_RUNS_CODE = "import sys\nassert {'check', 'fix'} & set(sys.argv), 'plugin code ran'"
+ONLY_A_CHECK_RUNS_CODE = "import sys\nassert 'check' in sys.argv, 'plugin code ran'"
 
 
 class Site:

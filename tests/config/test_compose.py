@@ -106,3 +106,19 @@ def test_disabled_must_be_a_boolean(word):
     [error] = composed(BASE, f"- id: alpha\n  disabled: {word}").errors
     assert str(error).startswith("1.yml:2: `disabled` must be a boolean")
     assert "Write `true` or `false`" in error.fix
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- id：alpha",
+        "- id：alpha\n  disabled: true",
+        "id：alpha",
+        "- insert:\n  - id：new",
+        "- {id: alpha, merge: x：1}",
+    ],
+)
+def test_a_full_width_colon_is_named(text):
+    assert [problem.message for problem in composed(BASE, text).problems] == [
+        "a full-width colon follows the key"
+    ]

@@ -12,7 +12,7 @@ from harness.config.render import dump_yaml
 from harness.config.rows import Row
 from harness.config.values import Layer, Place, Scope, js_paths, placed, same
 from harness.errors import HarnessError
-from harness.profiles.load import load, row_settings
+from harness.profiles.load import DumpOptions, dump, load, row_settings
 from harness.profiles.profile import Selection
 from support.patches import as_insert, composed, read, rows_of
 from support.user import REPOSITORY
@@ -223,6 +223,42 @@ def test_secrets_are_masked_unless_asked_for(user, site):
     errors = user.run("--dump-config", status=1).stderr
     assert errors.count("error: ") == 3
     assert "s3cret" not in errors
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"apiKey": "s3cret", "db": {"password": "s3cret"}, "client_secret": ["s3cret"]},
+        {"headers": {"Authorization": "Basic s3cret", "X-Api-Key": "s3cret"}, "env": {"MY_KEY": "s3cret"}},
+        {"url": "https://h/v1?key=s3cret&alt=json", "repo": "https://s3cret@h/x.git"},
+        {"args": ["--token", "s3cret", "--api-key=s3cret", "-H", "Authorization: Bearer s3cret"]},
+        {"vars": [{"name": "GITHUB_TOKEN", "value": "s3cret"}], "note": "use sk-s3cret0123456789abcdef"},
+        {"dsn": "Server=h;Password=s3cret;", "json": '{"token": "s3cret"}'},
+    ],
+)
+def test_likely_secrets_are_masked_where_no_schema_marks_them(site, config):
+    plain = {"maxTokens": 5, "apiKeyEnv": "OPENAI_API_KEY", "key": "ctrl-c", "tokenizer": "bpe"}
+    rows = [{"id": "x", "disabled": True, "config": config | plain}]
+    site.patch(json.dumps([{"id": "demo", "merge": {"extra": config | plain}}, {"insert": rows}]))
+    text = dump(DEFAULT, DumpOptions())[0]
+    assert "s3cret" not in text
+    demo, unknown = read(text)
+    assert demo["config"]["extra"] == unknown["config"]
+    assert unknown["config"].items() >= plain.items()
+
+
+def test_a_reference_relative_to_the_schemas_id_is_followed(site):
+    properties = {"a": {"$ref": "demo.json#/$defs/port"}, "b": {"$ref": "parts/login.json"}}
+    login = {"$id": "parts/login.json", "properties": {"key": {"$ref": "#/$defs/k"}}}
+    login["$defs"] = {"k": {"default": "hidden", "writeOnly": True}}
+    definitions = {"port": {"type": "integer", "default": 1}, "login": login}
+    schema = {"$id": "https://example.com/demo.json", "properties": properties, "$defs": definitions}
+    site.install("demo", "- insert: [{id: demo, name: demo-plugin}]", schema)
+    assert load(DEFAULT).rows[0].config == {"a": 1, "b": {"key": "hidden"}}
+    assert site.rows()[0]["config"]["b"] == {"key": "***"}
+    site.patch("- {id: demo, merge: {a: x}}")
+    with pytest.raises(HarnessError, match="must be an integer"):
+        load(DEFAULT)
 
 
 def test_an_expression_is_carried_and_keeps_its_row_from_mounting(user, site):

@@ -365,6 +365,7 @@ def test_fix_repairs_what_can_mean_only_one_thing(user, site, before, after):
     [
         "- insert: [{id: demo, name: another-plugin}]",
         "- {id: demo, disabled: no}",
+        "- {id: demo, disabled: true}\n- insert: [{id: demo, name: demo-plugin}]",
         "- {id: demo, config: {prot: 1}}",
         "- id: demo\n\tdisabled: true\n",
     ],
@@ -373,6 +374,36 @@ def test_fix_leaves_what_is_ambiguous(user, site, text):
     site.patch(text)
     assert "These need you to decide" in user.run("config", "fix", status=1).stderr
     assert site.profile_patch.read_text() == text
+
+
+@pytest.mark.parametrize("style", ["block", "one insert", "json"])
+def test_fix_repairs_many_mistakes_at_once(user, site, style):
+    def rows(**config):
+        return [
+            {"id": f"r{n}", "name": "demo-plugin", "config": {"port": n + 1} | config} for n in range(200)
+        ]
+
+    site.patch(json.dumps([{"insert": rows()}]))
+    again = [f"    # about {row['id']}\n    - {json.dumps(row)}\n" for row in rows(Verbose="true")]
+    texts = {
+        "block": "".join(f"- insert:\n{row}" for row in again),
+        "one insert": "- insert:\n" + "".join(again),
+        "json": json.dumps([{"insert": rows(Verbose="true")}]),
+    }
+    file = user.write("extra.yml", texts[style])
+    user.run("config", "fix", "--patch", file)
+    assert site.rows("--no-defaults", "--patch", file)[1:] == rows(verbose=True)
+    assert file.read_text().count("#") == texts[style].count("#")
+    assert style != "json" or len(json.loads(file.read_text())) == 200
+
+
+def test_fix_mends_the_rest_where_an_alias_ties_one_mistake_down(user, site):
+    site.patch(
+        "- {id: demo, merge: &m {Port: 1}}\n- insert: [{id: x, disabled: true, config: *m}]\n"
+        "- {id: demo, merge: {Level: high}}\n"
+    )
+    assert "unknown setting demo.Port" in user.run("config", "fix", status=1).stderr
+    assert site.profile_patch.read_text().endswith("{level: high}}\n")
 
 
 def test_fix_names_the_keys_that_its_override_drops(user, site):

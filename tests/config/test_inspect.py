@@ -59,6 +59,37 @@ def test_check_fails_on_what_does_nothing_and_passes_other_warnings(user, site, 
     assert [problem["severity"] for problem in check(user, status)] == ["error" if status else "warning"]
 
 
+def test_the_last_line_agrees_with_the_status_and_strict_fails_on_a_warning(user, site):
+    site.patch("- {id: demo, disabled: false, note: mine}")
+    assert user.run("config", "check").stdout.endswith("ok: no errors, 1 warning\n")
+    assert "\nfailed: no errors, 1 warning" in user.run("config", "check", "--strict", status=1).stdout
+    site.patch("- {id: dmeo, disabled: true}")
+    assert user.run("config", "check", status=1).stdout.endswith("failed: 1 error, no warnings\n")
+
+
+@pytest.mark.parametrize(
+    ("patch", "words"),
+    [
+        ("- {id: default-model, merge: {provider: opnai}}", "opnai"),
+        ("- insert: [{id: twin, name: dsh-llm-antigravity}]", "already has a route named antigravity-local"),
+    ],
+)
+def test_check_mounts_the_rows_and_starts_no_agy(user, patch, words):
+    file = user.write("cordis.patch.yml", patch)
+    [problem] = check(user, 1)
+    assert words in problem["message"]
+    assert (problem["file"], problem["line"]) == (str(file), 1)
+    assert not user.agy.starts
+
+
+def test_check_reports_a_plugin_that_fails_and_keeps_its_output_off_stdout(user, site):
+    (site.folder / "demo/__init__.py").write_text(
+        "import os\nos.write(1, b'noise')\nraise ValueError('no luck')"
+    )
+    [problem] = check(user, 1)
+    assert (problem["code"], "no luck" in problem["message"]) == ("cannot-mount", True)
+
+
 def test_check_passes_an_expression_that_no_row_needs(user, site):
     site.patch("- {id: demo, disabled: true, config: {host: h, port: !!js process.env.PORT}}")
     assert check(user, 0) == []

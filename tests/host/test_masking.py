@@ -9,6 +9,10 @@ from harness import mask_urls
         ("http://me:{}@proxy:3128", "p@ss:word"),
         ("git+https://me:{}@example.com/repo.git@v1", "secret"),
         ("http://me:{}@proxy", "s3/cret"),
+        ("https://{}@example.com/repo.git@v1", "token"),
+        ("https://{}:x-oauth-basic@example.com/repo.git", "token"),
+        ("see https://example.com/v1?alt=json&key={}#top", "AIza-x"),
+        ("wss://example.com/?access_token={}&b=1", "t.o"),
         ("me:{}@proxy.example:3128", "s3cret"),
         ('set proxy="me@example.com:{}@10.0.0.1:8080" in a file', "s3/c@ret"),
     ],
@@ -22,6 +26,7 @@ def test_a_password_is_hidden_and_nothing_else(text, password):
     [
         "github:owner/repo@main",
         "npm:package@1",
+        "https://example.com/@scope/x?monkey=1&max_tokens=5#subdirectory=a",
         "git+ssh://git@example.com:22/repo.git@v1",
         "git+https://example.com:8443/repo.git@v1",
         "http://[::1]:80/a@b",

@@ -20,6 +20,32 @@ def test_rollback_goes_back_step_by_step_and_older_generations_are_pruned(web):
     assert len(web.generations()) == 1
 
 
+def test_rollback_after_git_has_changed_the_manifest_goes_to_the_state_before_that(web):
+    texts = {}
+    for version in "123":
+        web.add(Bundle(version=version))
+        texts[version] = web.manifest.read_text()
+    web.manifest.write_text(texts["2"])
+    web.plugin("rollback")
+    assert web.answer() == "greeter 3"
+
+    # Release 0.1.0 did not record the state that it had switched to.
+    (web.store / "history/applied.json").unlink()
+    web.manifest.write_text(texts["2"])
+    assert "was changed by something else" in web.plugin("rollback", status=1).stderr
+    web.manifest.write_text(texts["3"])
+    assert "-> 2 (" in web.plugin("rollback").stdout
+
+
+def test_a_dry_run_shows_the_changed_settings_and_changes_nothing(web):
+    web.add(Bundle())
+    before = web.manifest.read_text(), web.generations()
+    schema = '{"properties": {"mood": {"default": "bold"}}}'
+    wheel = Bundle(version="2.0", extra={"greeter/schema/greeter.json": schema}).wheel(web.user.root / "new")
+    assert "~ greeter.mood: calm -> bold  # default" in web.plugin("add", "--dry-run", wheel).stdout
+    assert (web.manifest.read_text(), web.generations()) == before
+
+
 def test_a_rollback_that_the_users_patch_no_longer_fits_is_refused(web):
     web.add(Bundle())
     web.add(Bundle(version="2.0", extra={"greeter/schema/greeter.json": "{}"}))

@@ -9,7 +9,7 @@ import pytest
 
 from harness import HarnessError
 from harness.profiles.manifest import read_manifest
-from support.bundles import Bundle
+from support.bundles import Bundle, commit, git
 
 
 def test_listing_writes_nothing(user):
@@ -91,3 +91,15 @@ print(*inventory.take_inventory(manifest.read_manifest("web")).plugins, "|", *sy
     plugins, modules = subprocess.check_output([sys.executable, "-c", program], text=True).split("|")
     assert "greeter" in plugins.split()
     assert not {"greeter", "harness_antigravity", "jsonschema"} & set(modules.split())
+
+
+def test_a_home_in_a_repository_stages_only_config_files(web, user):
+    user.write("state/gateway-key", "left by an earlier release")
+    web.add(Bundle())
+    web.run("config", "set", "greeter.mood", "bold")
+    web.answer()
+    commit(user.config)
+    assert git(user.config, "ls-files").split() == [
+        "profiles/web/cordis.patch.yml",
+        "profiles/web/profile.yml",
+    ]

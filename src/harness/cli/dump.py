@@ -1,15 +1,12 @@
 """`--dump-config` and `--dump-default-config`."""
 
 import argparse
-import gc
 import sys
 
 from harness.profiles.load import DumpOptions, dump
 
 
 def run(args: argparse.Namespace) -> int:
-    # Everything that a dump builds lives until it exits, so looking for garbage only takes time.
-    gc.disable()
     options = DumpOptions(
         args.dump_default_config, not args.no_defaults, args.show_secrets, args.dump_format == "json"
     )

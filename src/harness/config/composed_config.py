@@ -197,7 +197,7 @@ class ComposedConfig:
         shown = new_map(row.place, row.fields)
         if not secrets:
             for key, item in row.fields.items():
-                if key != "config":
+                if key not in ("id", "config"):
                     # A setting that slipped out from under `config` is as secret as it was there.
                     shown[key] = mask_likely(item) if key in ROW_KEYS else self.masked(row, item, (key,))
         if row.children is not None:
@@ -248,19 +248,22 @@ class ComposedConfig:
             found = self._invalid_settings(row)
         elif not (row.disabled or self.dialect.dsh):
             found = [self._missing_plugin(row)]
-        if not row.disabled and row.edits and row.edits[-1][0].place.layer.is_users:
+        if (row.drops or row.name in self.plugins) and not row.disabled:
             with self.blaming_schema(row.name):
-                schema, faulted = self.schema(row), {problem.subject for problem in found}
-                if drops := [drop for drop in row.drops if drop.set_at.layer.is_users]:
-                    found += drop_problems(row, drops, schema, self.dialect)
-                if row.name in self.plugins:
-                    found += (it for it in placeholder_problems(row, schema) if it.subject not in faulted)
+                found += self._suspect_settings(row, {problem.subject for problem in found})
         if (reason := self.broken_schemas.get(row.name)) and not row.disabled:
             fix = "Update the plugin, or disable the row."
             found.append(Problem(Severity.NO_EFFECT, "bad-schema", reason, row.place, fix, blocks=True))
         self.problems += found
         if obstacles := [problem for problem in found if problem.blocks]:
             self._obstacles[row] = obstacles
+
+    def _suspect_settings(self, row: Row, faulted: set[KeyPath]) -> Iterator[Problem]:
+        """The user's keys that were dropped, and strings that were meant to read a variable."""
+        if drops := [drop for drop in row.drops if drop.set_at.layer.is_users]:
+            yield from drop_problems(row, drops, self.schema(row), self.dialect)
+        if row.name in self.plugins:
+            yield from (it for it in placeholder_problems(row, self.schema(row)) if it.subject not in faulted)
 
     def _invalid_settings(self, row: Row) -> list[Problem]:
         written = row.fields.get("config")

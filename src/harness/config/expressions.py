@@ -34,7 +34,12 @@ class Evaluation:
         place = owner.fields.places["disabled"]
         value, name = self._value(switch[JS], ("disabled",), place, ["boolean"])
         if value is not None and not isinstance(value, bool):
-            self._fail("bad-variable", f"`disabled` reads {name}", place, "Set it to `true` or `false`.")
+            self._fail(
+                "bad-variable",
+                f"{self._name(('disabled',))} reads {name}",
+                place,
+                "Set it to `true` or `false`.",
+            )
         return value is True
 
     def _evaluated(self, value: Any, path: KeyPath) -> Any:
@@ -56,7 +61,7 @@ class Evaluation:
             return None, ""
         text, is_string = reference.read(self._environment)
         if text is ABSENT:
-            message = f"`{dotted(path)}` reads the environment variable {reference.name}, which is not set"
+            message = f"{self._name(path)} reads the environment variable {reference.name}, which is not set"
             fix = f"Set it, or give a fallback: `!!js {reference.variable} ?? 'VALUE'`."
             self._fail("unset-variable", message, place, fix)
             return None, reference.name
@@ -64,6 +69,9 @@ class Evaluation:
             with suppress(HarnessError):  # Text that cannot be read stays text, which validation refuses.
                 return parse_value(text, types), reference.name
         return text, reference.name
+
+    def _name(self, path: KeyPath) -> str:
+        return dotted((self._row.id or self._row.name, *(path[1:] or path)))
 
     def _fail(self, code: str, message: str, place: Place, fix: str) -> None:
         self.problems.append(Problem(Severity.NO_EFFECT, code, message, place, fix, blocks=True))

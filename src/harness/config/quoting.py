@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from harness.config.composed_config import ComposedConfig
+from harness.config.limits import MAX_DEPTH
 from harness.config.problems import nearest
 from harness.config.render import one_line
 from harness.config.text import split_lines
@@ -14,7 +15,6 @@ from harness.masking import MASK, is_secret_name, mask_text
 _KEY = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(\s*[:：=]\s*)?""")
 _VARIABLE = re.compile(r"!!js +process\.env\.\w+\s*")
 _LONGEST_QUOTE = 160
-_LINES_ABOVE = 200
 
 
 class Quoter:
@@ -23,8 +23,10 @@ class Quoter:
     def __init__(self, secret_keys: Collection[str] | None) -> None:
         """None means that any key may hold a secret."""
         self._lines: dict[Layer, list[str]] = {}
+        self._nested: dict[int, tuple[Sequence[str], set[int]]] = {}
         # A file that is one long line has all its problems on that line.
         self.quote = lru_cache(None)(self._quote)
+        self._masked = lru_cache(None)(mask_text)
         self._secret_from = lru_cache(None)(self._find_secret)
         # A misspelt key is the likeliest reason for its line to be quoted.
         self._is_secret = lru_cache(None)(
@@ -60,23 +62,28 @@ class Quoter:
         line = lines[index]
         start = len(line) - len(line.lstrip(" \t-"))
         cut = self._secret_from(line[:width])
-        if line.startswith((" ", "\t")) and self._under_secret(lines, index, start):
+        if index in self._under_secret(lines):
             cut = start
         if cut is not None and line[cut:].strip() and not _VARIABLE.fullmatch(line, cut):
-            return mask_text(line[:cut]) + MASK
-        line = mask_text(line)
+            return self._masked(line[:cut]) + MASK
+        line = self._masked(line)
         return line if len(line) <= width else line[:width] + "…"
 
-    def _under_secret(self, lines: Sequence[str], index: int, depth: int) -> bool:
-        for above in reversed(lines[max(0, index - _LINES_ABOVE) : index]):
-            indent = len(above[:2000]) - len(above[:2000].lstrip(" \t-"))
-            if indent < depth and above[indent : indent + 1] not in ("", "#"):
-                if self._secret_from(above[:2000]) is not None:
-                    return True
-                depth = indent
-                if not above.startswith((" ", "\t")):
-                    break
-        return False
+    def _under_secret(self, lines: Sequence[str]) -> set[int]:
+        """The index of each line that is indented under a secret key."""
+        if id(lines) not in self._nested:
+            found = set()
+            above: list[tuple[int, str]] = []
+            for index, line in enumerate(lines):
+                depth = len(line) - len(line.lstrip(" \t-"))
+                outer = [(indent, text) for indent, text in above[-MAX_DEPTH:] if indent < depth]
+                if any(self._secret_from(text) is not None for _, text in outer):
+                    found.add(index)
+                if line[depth : depth + 1] not in ("", "#"):
+                    above = [*outer, (depth, line[:2000])]
+            # The lines are kept, so that their `id()` is not used again.
+            self._nested[id(lines)] = lines, found
+        return self._nested[id(lines)][1]
 
     def _find_secret(self, line: str) -> int | None:
         # Without its colon, a word counts as a key only where it leads the line.

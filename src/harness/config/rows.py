@@ -69,8 +69,12 @@ class Row:
         return None
 
     def repeats(self, first: "Row") -> bool:
-        """Whether this second insert of an id can only be meant to change the first."""
-        return self.name in ("", first.name) and not (self.parent or self.is_group or first.is_group)
+        """Whether this second insert of an id means the same as a patch of the first."""
+        # As a patch it would inherit the switch, where its writer may have meant to turn the row on.
+        revives = truthy(first.fields.get("disabled")) and "disabled" not in self.writes[0]
+        return self.name in ("", first.name) and not (
+            self.parent or self.is_group or first.is_group or revives
+        )
 
     def lineage(self) -> Iterator["Row"]:
         """The row, then each group around it."""

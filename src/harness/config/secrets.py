@@ -21,22 +21,24 @@ def mask_likely(value: Any, key: str | int = "") -> Any:
     """A value that stands under `key`, without what its key's name or its own shape shows to be secret."""
     if isinstance(value, str):
         return hide(value) if is_secret_name(key) else mask_text(value)
-    if isinstance(value, dict):
-        reference = parse_reference(value[JS]) if is_js(value) else None
-        if is_js(value) and (is_secret_name(key) or (reference and is_secret_name(reference.name))):
-            return hide(value)
-        # `{name: API_KEY, value: …}` is the other common way to list variables and headers.
-        named = "value" in value and is_secret_name(name := str(value.get("name")))
-        return rebuilt(
-            value, lambda step, item: mask_likely(item, name if named and step == "value" else step)
-        )
     if isinstance(value, list):
-        return rebuilt(value, lambda index, item: mask_likely(item, _option_before(value, index) or key))
-    is_pin = type(value) is int and str(key).lower().endswith(("password", "passwd", "secret"))
-    return MASK if is_pin else value
+        return rebuilt(
+            value, lambda index, item: mask_likely(item, (index and _option(value[index - 1])) or key)
+        )
+    if not isinstance(value, dict):
+        is_pin = is_secret_name(key) and type(value) is int and not str(key).lower().endswith("token")
+        return MASK if is_pin else value
+    if is_js(value):
+        reference = parse_reference(value[JS])
+        if is_secret_name(key) or (reference and is_secret_name(reference.name)):
+            return hide(value)
+    masked = rebuilt(value, lambda step, item: mask_likely(item, step))
+    # `{name: API_KEY, value: …}` is the other common way to list variables and headers.
+    if "value" in value and is_secret_name(str(value.get("name"))):
+        masked["value"] = hide(value["value"])
+    return masked
 
 
-def _option_before(items: list[Any], index: int) -> str:
-    """In a list of arguments, the option that an item is the value of, such as `--api-key`."""
-    before = items[index - 1] if index else ""
-    return before if isinstance(before, str) and before.startswith("--") and "=" not in before else ""
+def _option(item: Any) -> str:
+    """The name of an argument such as `--api-key`, whose value is the next item of its list."""
+    return item if isinstance(item, str) and item.startswith("--") and "=" not in item else ""

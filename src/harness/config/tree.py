@@ -290,6 +290,7 @@ def _duplicate(first: Row, again: Row, dialect: Dialect) -> Problem:
         fix = "These rows name different plugins, so give the second an id of its own."
     else:
         fix = f"To change this row, target it with `- id: {again.id}`."
+        fix += " It is off, so add `disabled: false` if it should run." if first.disabled else ""
         repairable = again.repeats(first)
     message = f"duplicate loader entry id: {again.id}"
     related = (("first inserted by", first.place), ("inserted again by", again.place))

@@ -157,21 +157,22 @@ def leaves(value: Any, path: KeyPath = (), *, into_lists: bool = False) -> Itera
 def rebuilt(value: dict[str, Any] | list[Any], change: Callable[[Any, Any], Any]) -> Any:
     """A collection with `change(step, item)` for each item, and the same places. `ABSENT` deletes one."""
     if isinstance(value, dict):
-        mapping = new_map(value.place, value) if isinstance(value, Map) else dict(value)
+        mapping: dict[str, Any] = {}
+        if isinstance(value, Map):
+            mapping = Map()
+            mapping.place, mapping.places = value.place, value.places
+            mapping.extends_default = getattr(value, "extends_default", False)
         for key, item in value.items():
-            mapping[key] = item = change(key, item)
-            if item is ABSENT:
-                del mapping[key]
-        if getattr(value, "extends_default", False) and isinstance(mapping, Map):
-            mapping.extends_default = True
+            if (changed := change(key, item)) is not ABSENT:
+                mapping[key] = changed
         return mapping
-    changed = [change(index, item) for index, item in enumerate(value)]
-    kept = [item for item in changed if item is not ABSENT]
-    if not isinstance(value, Seq):
-        return kept
-    items = new_seq(value.place)
-    items += kept
-    items.places = [place for place, item in zip(value.places, changed, strict=True) if item is not ABSENT]
+    items: list[Any] = []
+    if isinstance(value, Seq):
+        items = Seq()
+        items.place, items.places = value.place, value.places
+    for index, item in enumerate(value):
+        if (changed := change(index, item)) is not ABSENT:
+            items.append(changed)
     return items
 
 
@@ -184,7 +185,9 @@ def place_in(value: Any, path: KeyPath, place: Place) -> Place:
     """Where the deepest written part of `path` stands. `place` is where `value` itself does."""
     for step in path:
         written: Any = getattr(value, "places", None)
-        if written is None or step not in (written if isinstance(written, dict) else range(len(written))):
+        if not written or not (
+            step in written and step in value if isinstance(value, dict) else isinstance(step, int)
+        ):
             break
         place, value = written[step], value[step]
     return place

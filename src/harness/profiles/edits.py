@@ -223,6 +223,8 @@ class _Change:
 
     def _set_notes(self, row: Row, *, is_secret: bool) -> Iterator[str]:
         yield from filter(None, [self._higher_layer(row)])
+        if self._whole.dialect.dsh and self._scope is Scope.MACHINE and self._setting.in_config:
+            yield f"dsh cannot merge, so this file now holds the whole config of {row.id}, for every profile"
         if is_secret and not js_paths(self._value) and _is_in_git(self.file.path):
             yield "this file is in a git repository. To keep the secret out, set '!!js process.env.NAME'."
 
