@@ -64,7 +64,7 @@ def test_the_guide_works_as_written(tmp_path):
     steps = re.findall(
         r"^`(\S+)`\n\n```\w+\n((?s:.*?))^```|^(\w+)\$ (.*)\n((?:(?!\w+\$ |```).*\n)*)", PAGE, re.M
     )
-    assert len(steps) == 21
+    assert len(steps) == 22
     for file, text, machine, command, expected in steps:
         if file:
             laptop.write(file, text)

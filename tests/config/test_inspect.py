@@ -225,7 +225,8 @@ def test_path_lists_the_layers_in_order(user, site):
         f"profile {site.profile_patch}",
         f"machine {site.machine_patch} (absent)",
         f"patch {user.cwd / 'x.yml'} (absent)",
-        *(f"{kind} {user.config / kind}" for kind in ("state", "cache", "data")),
+        *(f"{kind} {user.config / kind}" for kind in ("state", "cache")),
+        f"data {user.config / 'data'} (absent)",
     ]
     assert user.run("config", "path", "state").stdout == f"{user.config / 'state'}\n"
     assert user.run("config", "path", "machine").stdout == f"{site.machine_patch}\n"

@@ -187,7 +187,7 @@ class ComposedConfig:
                     row.id or row.name, found.config, config, place, complete=True, variables=found.variables
                 )
         obstacles = [*obstacles, *(problem for problem in problems if problem.blocks)]
-        return Start({} if obstacles else config, obstacles)
+        return Start((self.config(row) or {}) if obstacles else config, obstacles)
 
     def value(self, row: Row, *, defaults: bool, secrets: bool) -> Any:
         """The row as a dump shows it."""
