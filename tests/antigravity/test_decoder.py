@@ -146,6 +146,18 @@ def test_a_character_split_between_deltas_is_taken_from_the_result(pieces):
     assert streamed(*lines, say(""), result(response="你好世界"))[0] == "你好世界"
 
 
+@pytest.mark.parametrize(
+    ("lines", "response", "text"),
+    [
+        ([say("你\ufffd\ufffd"), tool(output="x"), say("世\ufffd\ufffd")], "你好世界", "你好世界"),
+        ([say("你好", "ACTIVE"), ERROR, say("你\ufffd\ufffd世界")], "你好你好世界", "你好世界"),
+        ([say("先看"), ERROR, say("世\ufffd\ufffd")], "先看世界", "世界"),
+    ],
+)
+def test_a_split_character_is_also_mended_around_a_tool_and_in_a_retry(lines, response, text):
+    assert streamed(*lines, result(response=response))[1].text == text
+
+
 @pytest.mark.parametrize("notice", [BLOCKED, "The prompt could not be submitted. It has sensitive words.\n"])
 @pytest.mark.parametrize("before", [(), (say("Let me look."), tool(output="x"))])
 def test_a_filters_notice_is_a_failure_and_is_never_streamed(notice, before):

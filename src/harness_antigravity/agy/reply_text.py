@@ -69,6 +69,8 @@ class ReplyText:
         self._narration = ""
         self._said: list[str] = []
         self._held: list[str] = []
+        #: All the text before what is held, whatever became of it.
+        self._settled: list[str] = []
         self._half_character = ""
         self._damaged = False
         #: The attempt before the one that is held.
@@ -105,15 +107,20 @@ class ReplyText:
 
     def tool(self) -> list[str | Retried]:
         """The model has turned to a tool, so its text so far stands."""
+        if self._damaged and not self._earlier:
+            return []
         events = self._settle()
         self._narration, self._said = self.text, []
         return events
 
     def close(self, response: str = "", *, told_to_go_on: bool = False) -> list[str | Retried]:
         """End the turn. `response` is the result's copy of all its text, in which characters are whole."""
-        said, earlier = self.text, self._earlier
-        if self._damaged and not earlier and response.startswith(said) and response != said:
-            self._held = [response[len(said) :]]
+        settled, earlier = "".join(self._settled), self._earlier
+        if self._damaged and response.startswith(settled) and response != settled:
+            self._held = [response[len(settled) :]]
+            if earlier:
+                earlier.shared, earlier.diverged = 0, False
+                earlier.compare(self._held[0])
         # The service's own words cost no tokens, whatever the prompt holds.
         notices = _NOTICES if self._output_tokens == 0 else self._notices
         latest = "".join(self._held if earlier else self._said + self._held).strip()
@@ -132,6 +139,7 @@ class ReplyText:
         """Pass on what is held. A new attempt extends, continues or replaces the one before it."""
         new, earlier = "".join(self._held), self._earlier
         self._held, self._earlier, self._damaged = [], None, False
+        self._settled.append(new)
         if earlier and earlier.is_repeated:
             return self._pass_on(new[earlier.shared :])
         if not earlier or not new.strip() or earlier.is_continued_by(new):
