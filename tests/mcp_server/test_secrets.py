@@ -179,6 +179,7 @@ def test_a_password_that_a_person_chose_is_replaced_and_its_line_stays(scanner, 
         ("a.py", 'if password == "": key = "content-type"'),
         ("a.py", 'TOKEN_URL = "https://id.example.com/oauth2/v2/token"'),
         ("a.py", 'HEADER = "-----BEGIN PRIVATE KEY-----"'),
+        ("a.js", "Buffer.from(password, 'base64')"),
         ("a.ts", "const password = form.password1;"),
         ("a.yml", "password: ${{ secrets.DB_PASSWORD }}"),
         ("a.yml", 'api_key: "<your key>"'),
@@ -188,6 +189,13 @@ def test_a_password_that_a_person_chose_is_replaced_and_its_line_stays(scanner, 
 )
 def test_code_that_only_handles_secrets_is_left_alone(scanner, name, line):
     assert cleaned(scanner, name, line) == line
+
+
+@pytest.mark.parametrize("line", ['SIGNING_KEY = "@"', "AUTH_TOKEN=@"])
+def test_a_very_long_secret_is_replaced_to_its_end_and_long_gaps_do_not_stall_the_scan(scanner, line):
+    gaps = f"password:{' ' * 50_000}\npassword = ({chr(10) * 50_000}"
+    text = cleaned(scanner, "a.sh", gaps + line.replace("@", Maker(6).text(9000)))
+    assert text == gaps + line.replace("@", "[secret removed]")
 
 
 def test_a_secret_is_replaced_wherever_its_file_repeats_it_and_in_base64(scanner):

@@ -18,33 +18,34 @@ _PASSWORD_NAME = re.compile(
     rb"(?:[_-]?(?:\d+|prod|production|staging|live|dev))?$",
     re.IGNORECASE,
 )
-_NAME = re.compile(rb"[\w-]*$")
+_JUDGED_BYTES = 100
 #: In a notebook, or in JSON within JSON, each quote has a backslash before it.
 _QUOTED = (
     rb"""[bru@]?(?P<quote>"{3}|\\?["'`])"""
-    rb"(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){4,4096}+)(?P=quote)"
+    rb"(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\\\n])){4,}+)(?P=quote)"
 )
 _ASSIGNED = re.compile(
-    rb"""[\\"'`\]]{0,3}[ \t]*(?:"""
+    rb"""[\\"'`\]]{0,3}[ \t]{0,80}+(?:"""
     # An equals sign, perhaps after a type and before a bracket.
-    rb"(?::[ \t]*[\w&\[\]|' ]{1,30}?|string)?[ \t]*(?:=>|[:?]?=(?!=))"
-    rb"(?:[ \t]*(?:\(|\w+\(default=)?\s*(?=[\"']))?"
+    rb"(?::[ \t]{0,80}+[\w&\[\]|' ]{1,30}?|string)?[ \t]{0,80}+(?:=>|[:?]?=(?!=))"
+    rb"(?:[ \t]{0,80}+(?:\(|\w+\(default=)?\s{0,80}+(?=[\"']))?"
     # The second half of a pair of `name` and `value`.
-    rb"|(?:\r?\n[ \t]*|,[ \t]*\"?)?value\"?[:=]"
+    rb"|(?:\r?\n[ \t]{0,80}+|,[ \t]{0,80}+\"?)?value\"?[:=]"
     # A colon, perhaps before one of YAML's blocks.
-    rb"|:(?:[ \t]*[|>]-?\s+)?"
-    rb")[ \t]*(?:" + _QUOTED + rb"|(?P<bare>[^\s\"'`]{4,4096}))"
+    rb"|:(?:[ \t]{0,80}+[|>]-?\s{1,80}+)?"
+    rb")[ \t]{0,80}+(?:" + _QUOTED + rb"|(?P<bare>[^\s\"'`]{4,100}))"
 )
-_ELEMENT = re.compile(rb">(?P<bare>[^\s<]{4,4096})</")
+_ELEMENT = re.compile(rb">(?P<bare>[^\s<]{4,}+)</")
 #: An argument, a default, or the word after a flag.
 _FOLLOWING = re.compile(
-    rb"""["'`\])]{0,2}(?:[ \t]*(?:[,(]|\|\||\?\?|or )|[ \t])(?:\s*(?:default=)?"""
+    rb"""["'`\])]{0,2}(?:[ \t]{0,80}+(?:[,(]|\|\||\?\?|or )|[ \t])(?:\s{0,80}+(?:default=)?"""
     + _QUOTED
-    + rb"|[ \t]*(?P<bare>[^\s\"'`=]{6,4096})(?!=))"
+    + rb"|[ \t]{0,80}+(?P<bare>[^\s\"'`=]{6,100}+)(?!=))"
 )
 #: What comes before a setting that has its line to itself, and the rest of that line's value.
 _LINE_START = re.compile(rb"(?:\A|\n)[ \t]*(?:export |- )?[\w.-]*\Z")
 _LINE_REST = re.compile(rb"(?:[ \t]+[^\s#;\\]\S*)*")
+_WORD_REST = re.compile(rb"[^\s\"'`<]*")
 #: Templates, references and made-up examples.
 _STAND_IN = re.compile(
     rb"\$[{(].*|\$[A-Z_]+|\$[a-z_]+|.*\{\{.*|.*\{[A-Za-z_.\[\]]*\}.*|<.*>|\[.*\]|%\(?\w*\)?[s%]|![A-Za-z]+|(.)\1*"
@@ -54,7 +55,7 @@ _STAND_IN = re.compile(
 )
 _KEYWORD = re.compile(rb"pass|secret|key|token", re.IGNORECASE)
 _WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_EXPRESSION = re.compile(rb"[(\[{]|^\w+(?:\.\w+)+\W*$|^[\w*]+[,;:)]|^[a-z]+_")
+_EXPRESSION = re.compile(rb"[(\[{]|^\w+(?:\.\w+)+\W*$|^[\w*]+[,;:)]|^[a-z]+_|,\w+:")
 _KEY_BODY = re.compile(
     rb"[^\0]{0,200}?[A-Za-z0-9+/]{60,}+(?:[^A-Za-z0-9+/-]{0,40}+(?:[A-Za-z0-9+/=]{16,}|n))*+"
 )
@@ -74,25 +75,26 @@ def value_after(path: str, text: bytes, name: Span) -> Iterator[Span]:
         return
     is_bare = bool(found["bare"])
     start, end = found.span("bare" if is_bare else "quoted")
+    # Only the start of a long value is judged, so that the time stays in proportion to the text.
+    value = text[start : min(end, start + _JUDGED_BYTES)]
     is_literal = not (is_bare and _SOURCE.search(path))
-    if _STAND_IN.fullmatch(text, start, end):
-        return
-    if is_bare and not (is_literal and assigned) and _EXPRESSION.search(text[start:end]):
+    is_setting = bool(assigned and is_literal)
+    if _STAND_IN.fullmatch(value) or (is_bare and not is_setting and _EXPRESSION.search(value)):
         return
     before = text[max(name[0] - 80, 0) : name[1]]
-    whole_name = _NAME.findall(before)[0]
+    whole_name = re.split(rb"[^\w-]", before)[-1]
     if not _PASSWORD_NAME.search(whole_name):
-        is_token = assigned and is_literal and whole_name.lower().endswith(b"token") and end - start >= 12
-        is_secret = _looks_random(text[start:end], 12 if assigned else 20)
-        is_secret = is_secret or bool(is_token and _mixes_digits(text[start:end]))
-    elif assigned and is_literal and not is_translation(path):
+        is_token = is_setting and whole_name.lower().endswith(b"token") and len(value) >= 12
+        is_secret = _looks_random(value, 12 if assigned else 20) or (is_token and _mixes_digits(value))
+    elif is_setting and not is_translation(path):
         if is_bare and _LINE_START.search(before) and (rest := _LINE_REST.match(text, end)):
-            end = rest.end()
-        is_secret = not _is_label(whole_name, text[start:end], text[end : end + 2])
+            value, end = value + rest[0][:_JUDGED_BYTES], rest.end()
+        is_secret = not _is_label(whole_name, value, text[end : end + 2])
     else:
-        is_secret = _looks_random(text[start:end], 8) or (is_literal and _mixes_digits(text[start:end]))
+        is_secret = _looks_random(value, 8) or (is_literal and _mixes_digits(value))
     if is_secret:
-        yield start, end
+        rest = _WORD_REST.match(text, end) if is_bare else None
+        yield start, rest.end() if rest else end
 
 
 def key_after(text: bytes, header: Span) -> Iterator[Span]:
@@ -121,11 +123,13 @@ def _is_label(name: bytes, value: bytes, after: bytes) -> bool:
 
 
 def _mixes_digits(value: bytes) -> bool:
-    return b" " not in value and bool(re.search(rb"\d", value) and re.search(rb"[A-Za-z]{2}", value))
+    """Whether a value is one word with digits in it, and longer than names such as `base64`."""
+    is_word = len(value) > 6 and b" " not in value
+    return is_word and bool(re.search(rb"\d", value) and re.search(rb"[A-Za-z]{2}", value))
 
 
 def _looks_random(value: bytes, shortest: int) -> bool:
-    """Random text falls apart into runs of two or three characters of one kind, or is one long run."""
+    """Whether a value is no words: it falls into short runs of one kind of character, or is one long run."""
     if len(value) < shortest or not re.fullmatch(rb"[!-\[\]-~]+", value):
         return False
     lengths = [len(word) for word in _WORD.findall(value)]
@@ -133,4 +137,4 @@ def _looks_random(value: bytes, shortest: int) -> bool:
         return False
     numbers = len(re.findall(rb"[A-Za-z]\d|\d[A-Za-z]", value))
     is_choppy = shortest <= sum(lengths) < 3 * len(lengths)
-    return numbers >= 3 or is_choppy or lengths[0] == len(value) >= 20
+    return numbers >= 3 or is_choppy or (lengths[0] == len(value) >= 20 and value.islower())

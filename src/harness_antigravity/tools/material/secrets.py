@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,10 +78,12 @@ class SecretScanner:
             first = stop
 
     def _secrets(self, path: str, text: bytes) -> list[Secret]:
-        secrets, has_manifest = [], False
-        for rule, span in self._findings(text):
+        secrets: list[Secret] = []
+        has_manifest = False
+        for rule, span in sorted(self._findings(text), key=itemgetter(1)):
             if rule == "harness.name":
-                secrets += [Secret(*value, "assignment") for value in value_after(path, text, span)]
+                if not secrets or span[1] >= secrets[-1].end:
+                    secrets += [Secret(*value, "assignment") for value in value_after(path, text, span)]
             elif rule == "harness.private-key":
                 secrets += [Secret(*key, "private-key") for key in key_after(text, span)]
             elif rule == "harness.kubernetes-secret":
