@@ -7,6 +7,7 @@ from support.jobs import BG, ended
 from support.mcp_client import Server, commit, edit, write
 from support.reading import DIGEST, REVIEW, digest
 from support.scripted_route import Scripted
+from support.user import eventually
 
 ASK = "ask-antigravity"
 TOOLS_ON = {"id": "tools-antigravity", "disabled": False}
@@ -69,3 +70,17 @@ def test_a_task_that_has_begun_to_edit_is_not_repeated_on_the_next_model(user):
         task = inline(edit("a", "x"), {"fail": "quota"})
         assert "QUOTA" in server.error("batch-antigravity", tasks=[{"task": task}], model="smart")
     assert len(user.agy.messages) == 1
+
+
+def test_a_batch_goes_on_when_an_edit_replaces_its_route(user):
+    gate = user.root / "gate"
+    with Server(user) as server:
+        tasks = [{"task": inline({"wait_for": str(gate)}, "one")}, {"task": inline("two")}]
+        batch = server.begin("batch-antigravity", tasks=tasks)
+        eventually(lambda: user.agy.messages)
+        user.configure(provider="renamed")
+        eventually(
+            lambda: not server.begin(ASK, prompt="x", model="renamed/claude-sonnet-4-6").result().is_error
+        )
+        gate.touch()
+        assert [each.get("output") for each in batch.result().structured_content["results"]] == ["one", "two"]

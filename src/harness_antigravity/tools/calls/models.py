@@ -21,6 +21,8 @@ from harness import (
 )
 from harness_antigravity.agy import terms
 from harness_antigravity.agy.call import Call, Event, Outcome, Started, ToolStep
+from harness_antigravity.agy.engine import Agy
+from harness_antigravity.route.route import AntigravityRoute
 from harness_antigravity.tools.calls.context import ToolContext
 from harness_antigravity.tools.calls.denials import Denials
 from harness_antigravity.tools.calls.wording import some
@@ -75,10 +77,11 @@ async def run_agent(
     watch: Callable[[Event], None] | None = None,
 ) -> Outcome:
     """Run a call on agy's own agent. `watch` sees each event, which is otherwise reported as progress."""
+    turn = _AgentTurn(context, call, session, watch or _progress(context, label))
     name = context.text("model")
     request = Request(
         (Message.user(call.prompt),),
-        model=name if context.is_alias(name) else f"{context.route.name}/{call.launch.model}",
+        model=name if context.is_alias(name) else f"{turn.route_name}/{call.launch.model}",
         effort=call.launch.effort,
         schema=json.loads(call.launch.schema) if call.launch.schema else None,
         workspace=Path(call.launch.workspace),
@@ -86,7 +89,6 @@ async def run_agent(
         timeout_ms=call.timeout_ms,
         caller=f"mcp:{context.tool}",
     )
-    turn = _AgentTurn(context, call, session, watch or _progress(context, label))
     async with aclosing(context.host.stream(request, answer=turn.answer)) as stream:
         answer = Answer.of([chunk async for chunk in stream])
     _pass_on_notices(context, answer.finish.notes)
@@ -115,6 +117,7 @@ class _AgentTurn:
         self._session = session
         self._watch = watch
         self._has_acted = False
+        self.route_name = context.host.routes_by_row().get(context.settings["route"], context.route).name
 
     async def answer(self, route: Route, request: Request) -> AsyncGenerator[Chunk, None]:
         """Run the call. Its answer comes in one piece, since agy may take back text that it has streamed."""
@@ -122,11 +125,12 @@ class _AgentTurn:
         if self._has_acted and self.outcome.error:
             message = f"agy had begun to work, so the task is not tried again. {self.outcome.error}"
             raise RouteError(ErrorCode.UNKNOWN, message)
-        if route is not context.route:
+        # A reload may have replaced the route since this tool call began.
+        if not isinstance(route, AntigravityRoute) or route.name != self.route_name:
             message = f"{context.tool} needs agy's own agent, which the route {route.name} does not have."
             raise RouteError(ErrorCode.NOT_INSTALLED, message)
-        call = self._as_requested(request)
-        outcome = self.outcome = await self._run(call)
+        call = self._as_requested(route.agy, request)
+        outcome = self.outcome = await self._run(route.agy, call)
         blocks = BlockWriter()
         for chunk in (*blocks.text(outcome.text), *blocks.close()):
             yield chunk
@@ -138,18 +142,18 @@ class _AgentTurn:
             notes = (warm if outcome.warm else Note("cold", outcome.cold_reason),)
         yield replace(finish, model=outcome.model, notes=notes)
 
-    def _as_requested(self, request: Request) -> Call:
+    def _as_requested(self, agy: Agy, request: Request) -> Call:
         """The call with what the middleware has made of its prompt and model."""
         launch = self._call.launch
         # A call that names no model leaves the choice to agy, whatever the profile's default is.
         if launch.model and (request.model, request.effort) != (launch.model, launch.effort):
-            model, effort = self._context.agy.catalog.choose_offline(request.model, request.effort)
+            model, effort = agy.catalog.choose_offline(request.model, request.effort)
             launch = replace(launch, model=model, effort=effort)
         texts = [request.system, *(message.text for message in request.messages)]
         return replace(self._call, launch=launch, prompt="\n\n".join(filter(None, texts)))
 
-    async def _run(self, call: Call) -> Outcome:
-        agy, denials, outcome = self._context.agy, Denials(call), Outcome()
+    async def _run(self, agy: Agy, call: Call) -> Outcome:
+        denials, outcome = Denials(call), Outcome()
         async with AsyncExitStack() as interrupted:
             async with aclosing(agy.run(call)) as events:
                 async for event in events:
