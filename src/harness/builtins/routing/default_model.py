@@ -37,7 +37,7 @@ def register_commands() -> list[Command]:
 @hookimpl
 def register_resolvers(context: PluginContext) -> list[Resolver]:
     names = _ModelNames(context)
-    return [Resolver(lambda name: [names.resolve(name)])]
+    return [Resolver(lambda name: [names.resolve(name)], last_resort=True)]
 
 
 @hookimpl

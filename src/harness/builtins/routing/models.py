@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from harness import Host, Invocation, Model, PluginContext, RouteError, format_table
+from harness.builtins.routing.failures import report_failures
 from harness.builtins.routing.listed import ListedModels
-from harness.builtins.routing.query import ask_routes
 
 
 class _Entry(NamedTuple):
@@ -26,7 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, invocation: Invocation) -> int:
     async def work(context: PluginContext) -> int:
-        catalogs, status = await ask_routes(context.host, lambda route: route.models(refresh=args.refresh))
+        catalogs, failures = await context.host.query_models(refresh=args.refresh)
+        status = report_failures(failures)
         ListedModels(context).remember(catalogs)
         entries = [_Entry(route, model) for route, models in catalogs.items() for model in models]
         for alias in context.host.aliases:

@@ -5,7 +5,7 @@ import json
 import sys
 
 from harness import Invocation, PluginContext, Quota, format_table
-from harness.builtins.routing.query import ask_routes
+from harness.builtins.routing.failures import report_failures
 from harness.builtins.routing.quota_memory import QuotaMemory
 
 
@@ -19,7 +19,8 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
         routes, memory = context.host.routes, QuotaMemory(context)
         for route in routes.values() if args.forget else ():
             memory.forget(route)
-        reports, status = await ask_routes(context.host, lambda route: route.quota())
+        reports, failures = await context.host.query_quotas()
+        status = report_failures(failures)
         quotas = [(name, quota) for name, report in reports.items() for quota in report or ()]
         if args.json:
             entries = [_as_json(*entry) for entry in quotas]

@@ -74,7 +74,7 @@ class _Chat:
         try:
             self._prepare()
         except RouteError:  # A name such as `org/model` means something only once its catalog is known.
-            await self._host.query_routes(lambda route: route.models())
+            await self._host.query_models()
             self._prepare()
         if self._session.conversation.id:
             tell(self._session.introduction())

@@ -18,7 +18,7 @@ def known_names(host: Host) -> list[str]:
 
 async def listing(host: Host) -> str:
     """A table of every alias and model."""
-    catalogs, failures = await host.query_routes(lambda route: route.models())
+    catalogs, failures = await host.query_models()
     for name, error in failures.items():
         tell(f"warning: {name}: {describe(error)}")
     models = [(f"{route}/{it.id}", it.label) for route, catalog in catalogs.items() for it in catalog]
@@ -31,7 +31,7 @@ async def listed_name(host: Host, name: str) -> str:
         route, model = host.resolve(name)
         if not model or _is_alias(host, name) or _lists(route, route.known_models(), model):
             return name
-    catalogs, failures = await host.query_routes(lambda route: route.models(refresh=True))
+    catalogs, failures = await host.query_models(refresh=True)
     route, model = host.resolve(name)
     owners = [owner for owner, models in catalogs.items() if _lists(host.routes[owner], models, model)]
     if route.name in owners:
