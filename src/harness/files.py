@@ -1,4 +1,4 @@
-"""File plumbing that every room shares."""
+"""Writing files safely, finding those that ship with harness, and decoding text."""
 
 import os
 from pathlib import Path

@@ -114,6 +114,7 @@ def test_no_call_passes_a_middleware_whose_plugin_has_been_uninstalled(user, row
     entries.write_text(entries.read_text().replace("meddler = meddler_plugin\n", ""))
     done = user.run("ask", '["secret"]', status=1)
     assert (done.stdout, "Nothing was sent" in done.stderr) == ("", True)
+    assert "error    plugin: row guard" in user.run("doctor", status=1).stdout
     user.run("config", "set", "guard.disabled", "true")
     assert user.run("ask", '["hi"]').stdout == "hi\n"
 

@@ -71,13 +71,13 @@ def _run(args: argparse.Namespace, report: _Report) -> int:
 
 
 async def _examine(host: Host, report: _Report, live: bool) -> int:
-    failures = host.mount_all()
-    profile, routes, tools = host.profile, host.routes, host.tools
+    host.mount_all()
+    profile, routes, tools, failures = host.profile, host.routes, host.tools, host.failures
     summary = f"profile {profile.name}, rows: {len(profile.rows)}, tools: {len(tools)}, routes: {len(routes)}"
     report.add("harness", Finding("config", "ok", summary))
     for warning in profile.warnings:
         report.add("harness", Finding("config", "warning", warning))
-    for failure in failures.values():
+    for failure in failures:
         fix = "Update its bundle with `harness plugin update`, or set `disabled: true` on the row."
         report.add("harness", Finding("plugin", "error", failure, fix))
     if not routes and not failures:

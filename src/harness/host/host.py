@@ -204,7 +204,7 @@ class Host:
     @property
     def failures(self) -> list[str]:
         """One line for each row that cannot run. A hook's failure shows once its offers were asked for."""
-        return list(self._rows.failures.values())
+        return [*self._rows.failures.values(), *self._rows.lost.values()]
 
     def route_rows(self) -> list[RouteRow]:
         """The rows that give routes, and those that have failed to, in row order."""

@@ -22,7 +22,8 @@ class MountedRows:
         self._new_context = new_context
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
         self._offers: dict[Kind, dict[str, Any]] = {}
-        self._lost = lost_rows(profile)
+        #: Why each row that is not mounted, and that no call may skip, cannot run.
+        self.lost = lost_rows(profile)
         self.by_id = {row.id: self._mount(row) for row in profile.rows}
 
     @property
@@ -53,8 +54,9 @@ class MountedRows:
         """All middleware, or all resolvers. No call may skip one, so a failed row of theirs is an error."""
         mounts = [mount for mount in self.by_id.values() if kind in mount.kinds]
         offers = [(mount, offer) for mount in mounts for offer in mount.offered(kind)]
-        failures = self._lost | {mount.row.id: mount.failure for mount in mounts if mount.failure}
-        for row_id, failure in failures.items():
+        failures = self.lost | {mount.row.id: mount.failure for mount in mounts if mount.failure}
+        if failures:
+            row_id, failure = next(iter(failures.items()))
             fix = f"Mend it, or turn it off with `harness config set {row_id}.disabled true`."
             message = f"{failure}\nNothing was sent, because every call must pass that row. {fix}"
             raise RouteError(ErrorCode.UNKNOWN, message)
@@ -68,13 +70,13 @@ class MountedRows:
             if kind in (*in_demand, *ON_EVERY_CALL, Kind.COMMAND):
                 self.by_name(kind)
         new = self.by_id
-        if broken := [row_id for row_id in self.failures | lost if row_id not in failures | self._lost]:
+        if broken := [row_id for row_id in self.failures | lost if row_id not in failures | self.lost]:
             self.by_id, self._offers = old, in_demand
             for row_id, mount in old.items():
                 mount.failure = failures.get(row_id, "")
             self._retire(new)
             raise HarnessError(f"it breaks {', '.join(broken)}")
-        self._lost = lost
+        self.lost = lost
         self._retire(old)
         return [row_id for row_id in old | new if old.get(row_id) is not new.get(row_id)]
 

@@ -63,7 +63,7 @@ def normalized(name: str) -> str:
 
 
 def find_distributions(path: Iterable[str | Path]) -> list[Distribution]:
-    """Those on `path` that have one of our entry points. Of two with one name, the first counts."""
+    """The distributions on `path` with one of our entry points. Of two with one name, the first counts."""
     found: dict[str, Distribution | None] = {}
     for name, entry in metadata_folders(path):
         if name not in found:

@@ -91,7 +91,7 @@ def _plugins(distribution: Distribution, files: list[Path], *, built_in: bool) -
 
 
 def visible_distributions(manifest: Manifest) -> list[Distribution]:
-    """The profile's own first, since they outrank the installation's."""
+    """The distributions that a profile sees: its own first, since they outrank the installation's."""
     return find_distributions([*([manifest.folder] if manifest.folder else []), *installation_path()])
 
 
@@ -106,7 +106,7 @@ def _bundle(name: str, distributions: Iterable[Distribution], files: list[Path])
 
 
 def find_patch(distribution: Distribution, name: str, files: list[Path]) -> Path:
-    """Notes in `files` where it looked. An error's text goes on from the bundle's name."""
+    """A bundle's patch file. `files` gains each place tried. An error's text follows the bundle's name."""
     package, _, file = (part.strip() for part in distribution.bundles[name].partition(":"))
     if not file:
         raise HarnessError(f"names no patch file: its entry point must read `{package}:cordis.patch.yml`.")

@@ -54,7 +54,7 @@ def _relay(invocation: Invocation) -> int:
 
 
 async def _connect(host: Host, dsh: DshProfile, args: argparse.Namespace, stdout: TextIO) -> int:
-    from harness.builtins.dsh.link import Launch
+    from harness.builtins.dsh.link import StartCommand
     from harness.builtins.dsh.rows import connect
     from harness.config.scalars import write_flow
     from harness.config.values import shorten
@@ -64,7 +64,7 @@ async def _connect(host: Host, dsh: DshProfile, args: argparse.Namespace, stdout
         raise HarnessError(
             f"profile {host.profile.name} has no tools. Enable their row, or leave out --tools."
         )
-    changed = connect(dsh, row, route, Launch.of(args.selection), tools=args.tools)
+    changed = connect(dsh, row, route, StartCommand.of(args.selection), tools=args.tools)
     what = f"{route.label} ({row}){' and the MCP tools' if args.tools else ''}"
     state = "Connected" if changed else "There is nothing to change: you have connected"
     print(f"{state} {what} to dsh's profile {dsh.name}.", file=stdout, flush=True)

@@ -22,7 +22,7 @@ VERSION = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Launch:
+class StartCommand:
     """How dsh runs this installation of harness on the layers that are selected now."""
 
     command: tuple[str, ...]
@@ -30,7 +30,7 @@ class Launch:
     env: dict[str, str]
 
     @classmethod
-    def of(cls, selection: Selection) -> "Launch":
+    def of(cls, selection: Selection) -> "StartCommand":
         layers = (f"--profile={selection.profile}", *(f"--patch={patch}" for patch in selection.patches))
         env = {"HARNESS_HOME": str(folders.config_dir())} if os.environ.get("HARNESS_HOME") else {}
         # dsh runs in the user's project, where without -P a folder named `harness` would be run as us.
@@ -49,7 +49,7 @@ class Link:
         """The `name` of the row in dsh. It is relative, so that dsh's home can move."""
         return f"./{self._file('mjs').name}"
 
-    def write(self, route: Route, launch: Launch) -> bool:
+    def write(self, route: Route, launch: StartCommand) -> bool:
         """Write both files. Returns whether anything had to change."""
         facts = {
             "version": VERSION,

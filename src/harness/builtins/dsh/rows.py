@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from harness import DshProfile, PatchDocument, Route
-from harness.builtins.dsh.link import Launch, Link
+from harness.builtins.dsh.link import Link, StartCommand
 
 TOOLS_ROW = "harness-tools"
 _MCP_CLIENT = "@deepseek-ai/dsh-mcp-client"
@@ -11,7 +11,7 @@ _MCP_CLIENT = "@deepseek-ai/dsh-mcp-client"
 _TOOL_TIMEOUT_MS = 3_600_000
 
 
-def connect(dsh: DshProfile, row: str, route: Route, launch: Launch, *, tools: bool) -> bool:
+def connect(dsh: DshProfile, row: str, route: Route, launch: StartCommand, *, tools: bool) -> bool:
     """Add the route's row, and the tools' if asked. Returns whether anything had to change."""
     link = Link(dsh.folder, row)
     dsh.require_free(row, link.name)
@@ -66,7 +66,7 @@ def _with_row(document: PatchDocument, row_id: str, name: str, **fields: object)
     return document.insert((0,), {"insert": [{"id": row_id, "name": name, **fields}]})
 
 
-def _with_tools(document: PatchDocument, launch: Launch, secrets: Iterable[str]) -> PatchDocument:
+def _with_tools(document: PatchDocument, launch: StartCommand, secrets: Iterable[str]) -> PatchDocument:
     """Add or update the tools' row. Its other keys, and other variables, are the user's to keep."""
     program, *options = launch.command
     ours = {"command": program, "args": [*options, *launch.layers, "mcp"]}
@@ -86,7 +86,7 @@ def _with_tools(document: PatchDocument, launch: Launch, secrets: Iterable[str])
     return document
 
 
-def _with_tools_mended(document: PatchDocument, launch: Launch) -> PatchDocument:
+def _with_tools_mended(document: PatchDocument, launch: StartCommand) -> PatchDocument:
     """Tools that are already there follow a harness that has moved, and keep their own layers."""
     place = document.find_inserted(TOOLS_ROW)
     if place and document.get(place).get("name") == _MCP_CLIENT:
