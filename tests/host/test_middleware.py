@@ -51,8 +51,10 @@ async def test_a_call_keeps_its_middleware_through_a_reload_and_a_cancellation_r
             asyncio.create_task(host.ask(json.dumps([{"wait for": str(gate)}, "hi"]))) for _ in "12"
         )
         await asyncio.sleep(0)
+        reloaded = asyncio.Event()
+        host.on_change.append(reloaded.set)
         rows(route={}, guard=meddler("?"))
-        await asyncio.to_thread(eventually, lambda: host.context("guard").config["word"] == "?")
+        await reloaded.wait()
         cancelled.cancel()
         await asyncio.wait([cancelled])
         assert sys.modules["meddler_plugin"].seen[-1] == ("!", "cancelled")
