@@ -94,7 +94,7 @@ class Catalog:
             efforts = tuple(level for level in _LEVELS if f"{key}-{level}" in listed)
             default = self._settings["effort"] if self._settings["effort"] in efforts else ""
         # A client counts real tokens, of which English has three for every four that the limit counts.
-        room = conversation_tokens(key, self._settings) * 3 // 4
+        room = conversation_tokens(meant, self._settings) * 3 // 4
         return Model(
             key,
             listed.get(key, key),

@@ -75,6 +75,7 @@ def saved_rules() -> SavedRules:
 def saved_settings() -> dict[str, Any]:
     """The user's agy settings. Only preferences are in that file; agy keeps its sign-in elsewhere."""
     try:
-        return dict(json.loads(Path(os.path.expanduser(SETTINGS_FILE)).read_bytes()))
+        with open(os.path.expanduser(SETTINGS_FILE), "rb") as file:
+            return dict(json.load(file))
     except (OSError, ValueError, TypeError):
         return {}

@@ -61,11 +61,10 @@ class _Messages:
 
     def _add_answer(self, pieces: Sequence[Message]) -> None:
         """A client may store one answer as several messages."""
-        _update(self._key, "assistant", "".join(body(piece, _label) for piece in pieces).strip())
         _update(self._arguments, *map(_canonical, self.calls))
         self.calls = [call for piece in pieces for call in piece.tool_calls]
-        for call in self.calls:
-            _update(self._key, "call", call.name)
+        text = "".join(body(piece, _label) for piece in pieces).strip()
+        _update(self._key, f"assistant {len(self.calls)}", text, *(call.name for call in self.calls))
 
 
 class History:
@@ -144,10 +143,7 @@ class History:
 
 
 def _update(running: "hashlib._Hash", *texts: str) -> None:
-    for text in texts:
-        data = text.encode("utf-8", "surrogatepass")
-        running.update(b"%d:" % len(data))
-        running.update(data)
+    running.update("".join([f"{len(text)}:{text}" for text in texts]).encode("utf-8", "surrogatepass"))
 
 
 def _digest(*texts: str) -> str:
