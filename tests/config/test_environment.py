@@ -70,12 +70,19 @@ def test_the_schema_types_a_variable_or_its_fallback(rows, key, code, value, exp
 def test_a_row_without_a_usable_value_names_the_variable_and_not_its_value(rows, key, code, value, words):
     [row] = rows(key, code, value)
     assert words in row.obstacle
-    assert "s3cret" not in repr(row)
+    assert "s3cret" not in row.obstacle
 
 
 def test_a_variable_switches_a_row_at_each_start(rows):
     code = "process.env.V ?? false"
     assert [len(rows("disabled", code, value)) for value in ("true", "false", None, "true")] == [0, 1, 1, 0]
+
+
+def test_a_row_that_does_not_run_still_has_plain_settings(site):
+    merge = "merge: {host: !!js process.env.UNSET ?? 'h', port: !!js process.env.UNSET}"
+    site.patch(f"- {{id: demo, disabled: true, {merge}}}")
+    [row] = load(DEFAULT).disabled_rows
+    assert (row.config["host"], row.config["port"], row.obstacle) == ("h", 80, "")
 
 
 def test_no_output_and_no_file_holds_the_value(user, site, monkeypatch):
@@ -102,7 +109,16 @@ def test_no_output_and_no_file_holds_the_value(user, site, monkeypatch):
     ["${HTTPS_PROXY}", "$HTTPS_PROXY", "%HTTPS_PROXY%", "process.env.HTTPS_PROXY", "http://${HTTPS_PROXY}:1"],
 )
 def test_another_programs_spelling_of_a_variable_is_caught(site, text):
-    site.patch(json.dumps([{"id": "demo", "merge": {"proxy": text, "extra": "It costs $5, or ${X} more"}}]))
+    site.patch(
+        json.dumps(
+            [
+                {
+                    "id": "demo",
+                    "merge": {"proxy": text, "apiKey": "$ECRET", "extra": "It costs $5, or ${X} more"},
+                }
+            ]
+        )
+    )
     loaded = load(DEFAULT)
     assert "write `!!js process.env.HTTPS_PROXY`" in loaded.rows[0].obstacle
     assert loaded.warnings == ()

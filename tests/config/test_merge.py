@@ -1,5 +1,6 @@
 """`merge`, and the keys that a `config` drops."""
 
+import asyncio
 import json
 
 import pytest
@@ -7,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
+from harness import open_host
 from harness.profiles.load import load
 from harness.profiles.profile import Selection
 from support.patches import composed, rows_of
+from support.user import eventually
 
 DEFAULT = Selection("default")
 SCALARS = st.none() | st.integers(0, 2) | st.lists(st.none() | st.integers(0, 1), max_size=2)
@@ -138,3 +141,19 @@ def test_no_call_goes_out_without_the_dropped_proxy(user):
     machine.write_text(machine.read_text().replace("config", "merge"))
     user.run("ask", "hello")
     assert user.agy.starts
+
+
+@pytest.mark.anyio
+async def test_a_running_host_takes_up_a_merge_and_keeps_its_proxy_against_a_drop(user, caplog):
+    def config():
+        return host.context("llm-antigravity").config
+
+    user.write(
+        "profiles/default/cordis.patch.yml", "- {id: llm-antigravity, merge: {proxy: 'http://127.0.0.1:9'}}"
+    )
+    async with open_host(long_lived=True) as host:
+        user.write("cordis.patch.yml", "- {id: llm-antigravity, merge: {effort: high}}")
+        await asyncio.to_thread(eventually, lambda: config()["effort"] == "high")
+        user.configure(effort="low")
+        await asyncio.to_thread(eventually, lambda: "the last good config stays" in caplog.text)
+        assert (config()["proxy"], config()["effort"]) == ("http://127.0.0.1:9", "high")

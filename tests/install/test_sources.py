@@ -206,8 +206,10 @@ def test_a_registry_name_brings_its_dependencies_and_follows_releases(web, regis
 
 def test_a_bundle_may_be_a_patch_file_alone_and_names_what_it_changes(web):
     web.add(Bundle())
-    done = web.add(Bundle("tweak", plugin=False, patch=f"- id: greeter\n  config: {{mood: {SECRET}}}\n"))
-    assert "~ greeter.mood: " in done.stdout
+    done = web.add(
+        Bundle("tweak", plugin=False, patch=f"- id: greeter\n  config: {{mood: bold, apiKey: {SECRET}}}\n")
+    )
+    assert "~ greeter.mood: calm -> bold" in done.stdout
     assert SECRET not in done.stdout
     assert web.rows()["greeter"]["config"] == {"mood": SECRET}
 

@@ -87,7 +87,7 @@ class LayerEdit:
         return inner, merge_value(look_up(below, inner), value) if key == "merge" else value
 
     def _unset_in_config(self, document: PatchDocument, write: Map, inner: KeyPath) -> PatchDocument:
-        """Merely deleting a key from a `config` would give it the default, not the lower layers' value."""
+        """Give a key of a `config` the lower layers' value. Deleting it would give the default."""
         first, _, lower = self._own[0]
         at, inherited = self._paths[id(write)], look_up(lower, inner)
         whole = with_value(write["config"], inner, inherited)

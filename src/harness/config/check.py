@@ -1,11 +1,14 @@
 """Finds every problem of a config: those of a start, and those that only a check looks for."""
 
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 
 from harness.config.composed_config import ComposedConfig
+from harness.config.merging import merged
 from harness.config.problems import Problem, Severity, with_guesses
 from harness.config.row_checks import drop_problems
 from harness.config.rows import PATCH_KEYS, Row
+from harness.config.values import look_up, same
 
 _OF_THE_ENVIRONMENT = ("js", "unset-variable", "bad-variable")
 
@@ -18,8 +21,10 @@ def all_problems(composed: ComposedConfig, environment: Mapping[str, str]) -> li
         first_rows.setdefault(row.name, row)
         found += _harmless_drops(composed, row)
         found += _overridden_mistakes(composed, row)
-        if not composed.dialect.dsh and (start := composed.start(row, environment)):
-            found += (problem for problem in start.obstacles if problem.code in _OF_THE_ENVIRONMENT)
+        if row.name in composed.plugins and not composed.dialect.dsh:
+            found += (
+                it for it in composed.start(row, environment).obstacles if it.code in _OF_THE_ENVIRONMENT
+            )
     for name, row in first_rows.items():
         if validator := composed.validator(name):
             with composed.blaming_schema(name):
@@ -56,17 +61,16 @@ def _harmless_drops(composed: ComposedConfig, row: Row) -> Iterator[Problem]:
 
 def _overridden_mistakes(composed: ComposedConfig, row: Row) -> list[Problem]:
     """Invalid settings that a later patch hides. They would stop everything on the day that it goes."""
-    found: dict[object, Problem] = {}
+    found = []
     if row.edits[1:] and (validator := composed.validator(row.name)):
         with composed.blaming_schema(row.name):
-            for (write, key), config in zip(row.edits, row.configs(), strict=True):
+            for write, key in row.edits[:-1]:
+                config = merged(None, write[key]) if key == "merge" else write[key]
                 filled = validator.schema.fill(config)
-                problems = validator.problems(row.id, config, filled, write.places[key], complete=False)
-                # A rule between settings may be met only once a later `merge` has added its part.
-                found |= {(it.message, it.place): it for it in problems if it.subject[1:]}
-            for problem in problems:
-                found.pop((problem.message, problem.place), None)
-    return [
-        problem._replace(severity=Severity.WARNING, message=f"{problem.message} (a later patch overrides it)")
-        for problem in found.values()
-    ]
+                for problem in validator.problems(row.id, config, filled, write.places[key], complete=False):
+                    path = tuple(takewhile(lambda step: isinstance(step, str), problem.subject[1:]))
+                    # A rule between settings may be met only once a later `merge` has added its part.
+                    if path and not same(look_up(config, path), look_up(row.fields["config"], path)):
+                        message = f"{problem.message} (a later patch overrides it)"
+                        found.append(problem._replace(severity=Severity.WARNING, message=message))
+    return found

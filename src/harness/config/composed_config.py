@@ -36,11 +36,13 @@ class SchemaFile(NamedTuple):
 
 
 class Start(NamedTuple):
-    """What an enabled row starts with, in one environment."""
+    """What a row starts with, in one environment."""
 
+    #: With defaults, also for each expression that has no value.
     config: Any
-    #: Why it cannot start. Empty when it can.
+    #: Why it cannot start. Empty when it can, and when it is off.
     obstacles: list[Problem]
+    disabled: bool
 
 
 class ComposedConfig:
@@ -101,7 +103,7 @@ class ComposedConfig:
         return brief(self.in_order(problems), self.dialect.commands.check)
 
     def in_order(self, problems: Sequence[Problem]) -> list[Problem]:
-        """By layer, then by line."""
+        """The problems sorted by layer, then by line."""
         ranks = {layer: rank for rank, layer in enumerate(self.layers)}
 
         def position(problem: Problem) -> tuple[int, int]:
@@ -128,7 +130,7 @@ class ComposedConfig:
         return found
 
     def validator(self, plugin: str) -> SettingsValidator | None:
-        """None for a plugin that is not installed, or has no usable schema."""
+        """A plugin's validator. None if it is not installed, or has no usable schema."""
         file = self.plugins.get(plugin)
         if file and plugin not in self._validators and plugin not in self.broken_schemas:
             with self.blaming_schema(plugin):
@@ -167,27 +169,27 @@ class ComposedConfig:
         switches = (owner.fields.get("disabled") for owner in row.lineage())
         return any(map(is_js, switches)) or bool(js_paths(row.fields.get("config")))
 
-    def start(self, row: Row, environment: Mapping[str, str]) -> Start | None:
-        """None for a row that is off, or whose plugin is not installed."""
-        if row.disabled or row.name not in self.plugins:
-            return None
-        obstacles = self._obstacles.get(row, [])
-        if not self.has_expressions(row):
-            return Start(self.config(row) or {}, obstacles)
-        from harness.config.expressions import Evaluation
+    def start(self, row: Row, environment: Mapping[str, str]) -> Start:
+        """Evaluate and validate the expressions of a row whose plugin is installed."""
+        config, disabled, problems = self.config(row), row.disabled, self._obstacles.get(row, [])
+        if self.has_expressions(row):
+            from harness.config.expressions import Evaluation
 
-        found = Evaluation(row, self.schema(row), environment)
-        if found.disabled:
-            return None
-        config, problems = found.config or {}, found.problems
-        if not problems and (validator := self.validator(row.name)):
-            with self.blaming_schema(row.name):
-                config, place = validator.schema.fill(config), row.fields.places.get("config", row.place)
-                problems = validator.problems(
-                    row.id or row.name, found.config, config, place, complete=True, variables=found.variables
-                )
-        obstacles = [*obstacles, *(problem for problem in problems if problem.blocks)]
-        return Start((self.config(row) or {}) if obstacles else config, obstacles)
+            found = Evaluation(row, self.schema(row), environment)
+            config, disabled, problems = found.config, found.disabled, [*problems, *found.problems]
+            if validator := self.validator(row.name):
+                with self.blaming_schema(row.name):
+                    config, place = validator.schema.fill(config), row.fields.places.get("config", row.place)
+                    if not (disabled or found.problems):
+                        problems += validator.problems(
+                            row.id or row.name,
+                            found.config,
+                            config,
+                            place,
+                            complete=True,
+                            variables=found.variables,
+                        )
+        return Start(config or {}, [] if disabled else [it for it in problems if it.blocks], disabled)
 
     def value(self, row: Row, *, defaults: bool, secrets: bool) -> Any:
         """The row as a dump shows it."""

@@ -57,7 +57,7 @@ class Reference(NamedTuple):
 
 
 def parse_reference(code: str) -> Reference | None:
-    """None for any other JavaScript."""
+    """The variable that an expression reads. None for any other JavaScript."""
     found = re.fullmatch(_REFERENCE, code)
     if not found:
         return None

@@ -1,4 +1,4 @@
-"""The only door to the YAML parsers. Callers see events, and never ruamel's idea of what they mean."""
+"""Runs the YAML parsers. Callers get their events, and decide themselves what those mean."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -25,7 +25,7 @@ class Evaluation:
         self.variables: dict[KeyPath, str] = {}
         self.disabled = any(map(self._is_off, row.lineage()))
         #: The written settings, with values for expressions. One that gave null is left to its default.
-        self.config = None if self.disabled else self._evaluated(row.fields.get("config"), ())
+        self.config = self._evaluated(row.fields.get("config"), ())
 
     def _is_off(self, owner: Row) -> bool:
         switch: Any = owner.fields.get("disabled")

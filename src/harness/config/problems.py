@@ -1,4 +1,4 @@
-"""What can be wrong with a config, and how it is told."""
+"""The problems of a config, and their wording."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""From YAML text to values, by DeepSeek Harness's rules, with a line for each and within the limits."""
+"""Reads YAML text into values with their lines, by DeepSeek Harness's rules and within the limits."""
 
 import re
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def read_patches(data: bytes, layer: Layer, *, dsh: bool = False) -> tuple[list[
 
 
 def read_patch_text(text: str, layer: Layer) -> list[Map]:
-    """Raises `ConfigError` unless all of `text` is a list of patches."""
+    """The patches in `text`. Raises `ConfigError` unless all of it is a list of patches."""
     return _unless_errors(*_patches(text, layer))
 
 
@@ -54,7 +54,7 @@ def read_value(text: str, layer: Layer) -> Any:
 
 
 def read_file(path: Path) -> Any:
-    """Any YAML file of the user's. Raises `ConfigError` or `OSError`."""
+    """The value of any YAML file of the user's. Raises `ConfigError` or `OSError`."""
     layer = Layer(Scope.PATCH, path)
     return read_value(decode(limits.read_bounded(path) or b"", layer), layer)
 
@@ -101,6 +101,8 @@ def _not_a_list(document: Any, layer: Layer) -> Problem:
 
 
 class _Builder:
+    """Builds one document from a parser's events."""
+
     def __init__(self, events: Iterator[Any], text: str, layer: Layer) -> None:
         self.problems: list[Problem] = []
         self.document: Any = None
@@ -217,7 +219,7 @@ class _Builder:
         self.problems.append(Problem(Severity.ERROR, "syntax", message, self._at(event), fix))
 
     def _check_windows_path(self, event: Any) -> None:
-        """`"C:\\new\\tools"` is valid YAML, and holds a line end and a tab."""
+        """Warn of `"C:\\new\\tools"`, which is valid YAML but holds a line end and a tab."""
         if _WINDOWS_PATH.match(self._text, event.start_mark.index):
             message = "a backslash in this double-quoted Windows path was read as an escape"
             fix = r"Put it in single quotes: 'C:\new\tools'."

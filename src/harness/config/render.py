@@ -12,7 +12,7 @@ _LONGEST_SIMPLE_KEY = 250
 
 
 class YamlWriter:
-    """Collects lines. With `annotate`, each key is followed by where it was written, or by `default`."""
+    """Writes block YAML. With `annotate`, each key is followed by its file and line, or `default`."""
 
     def __init__(self, *, annotate: bool = False, literals: bool = True) -> None:
         self._literals = literals

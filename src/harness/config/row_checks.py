@@ -46,8 +46,11 @@ def placeholder_problems(row: Row, schema: Schema | None) -> Iterator[Problem]:
     config = row.fields.get("config")
     for path, value in leaves(config, into_lists=True):
         if (name := placeholder_name(value)) and (place := place_in(config, path, row.place)).layer.is_users:
-            # A secret may only look like a variable, so no part of it is shown.
-            fix = placeholder_fix("NAME" if schema and schema.is_secret(path) and "{" not in value else name)
+            secret = bool(schema and schema.is_secret(path)) and "{" not in value
+            # A password may well begin with `$`. Even one that looks more like a variable is not shown.
+            if secret and "_" not in value and "env" not in value:
+                continue
+            fix = placeholder_fix("NAME" if secret else name)
             message = f"{dotted((row.id, *path))} looks like a variable, but is used as plain text"
             blocks = bool(schema and schema.is_guarded(path))
             yield Problem(

@@ -35,7 +35,7 @@ class Row:
 
     @property
     def id(self) -> str:
-        """Empty for a row that has none."""
+        """The id as text. Empty for a row that has none."""
         value = self.fields.get("id")
         return key_text(value) if truthy(value) else ""
 

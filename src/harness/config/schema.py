@@ -98,7 +98,7 @@ class Schema:
         return rebuilt(value, lambda step, item: self._mask(item, self._below(parts, step, _POSSIBLE)))
 
     def _fill(self, value: Any, parts: list[Part], inventing: tuple[tuple[int, ...], ...]) -> Any:
-        """`inventing` holds the schemas whose defaults are being made up, so that a recursive one ends."""
+        """Add the defaults. `inventing` holds the schemas being filled, so that a recursive one ends."""
         if not parts or not isinstance(value, (dict, list)) or is_js(value):
             return value
         filled = rebuilt(

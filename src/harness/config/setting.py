@@ -57,7 +57,7 @@ def find_setting(composed: ComposedConfig, address: str) -> Setting:
 
 
 def require_known(composed: ComposedConfig, setting: Setting) -> None:
-    """Raises for a key of `config` that no schema describes and that no layer has written."""
+    """Refuse a key of `config` that no schema describes and that no layer has written."""
     row, path = setting
     schema = composed.schema(row)
     if (

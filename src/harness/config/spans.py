@@ -72,7 +72,7 @@ def line_start(text: str, position: int) -> int:
 
 
 def line_end(text: str, position: int) -> int:
-    """Just before the line's end."""
+    """The position just before the end of the line."""
     found = _REST_OF_LINE.match(text, position)
     return found.end() if found else position
 

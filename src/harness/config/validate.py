@@ -70,7 +70,7 @@ class SettingsValidator:
         return kind(self.schema.root, registry=Registry())
 
     def check_schema(self) -> None:
-        """Raises where the schema itself is not valid."""
+        """Validate the schema itself. Raises if it is not valid."""
         self._validator.check_schema(self.schema.root)
 
     def problems(
@@ -125,6 +125,7 @@ class SettingsValidator:
         setting = dotted((row_id, *path)) if path else f"the config of {row_id}"
         here = place_in(config, path, place)
         words = part.get("errorMessage")
+        # A rule of the whole mapping may fail on what a variable left out, or added.
         if names := [name for at, name in variables.items() if at[: len(path)] == path[: len(at)]]:
             rule = f": {words}" if isinstance(words, str) else f" {_expectation(error)}"
             fix = f"Its value comes from the environment variable {' or '.join(names)}. Correct that."

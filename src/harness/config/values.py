@@ -17,7 +17,7 @@ KeyPath = tuple[str | int, ...]
 
 
 class Scope(Enum):
-    """Whose a layer is, from the lowest rank to the highest."""
+    """The kind of a layer, from the lowest rank to the highest."""
 
     BUNDLE = "bundle"
     PROFILE = "profile"

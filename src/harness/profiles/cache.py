@@ -10,7 +10,6 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,12 @@ from harness.files import write_atomically
 from harness.profiles import folders
 from harness.profiles.distributions import installation_stamp
 from harness.profiles.manifest import profile_names
+
+try:
+    # The same function as hashlib's, which would also load OpenSSL: a tenth of the time of `--help`.
+    from _blake2 import blake2b
+except ImportError:
+    from hashlib import blake2b
 
 MAX_ENTRIES = 32
 MAX_TOTAL_BYTES = 64 << 20
@@ -40,7 +45,7 @@ class Inputs:
         self.complete = True
 
     def read(self, path: Path) -> bytes | None:
-        """None where there is no such file."""
+        """A file's bytes, or None where there is no such file."""
         self.watch(path)
         content = self._content(str(path))
         if isinstance(content, OSError):

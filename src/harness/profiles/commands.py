@@ -29,7 +29,7 @@ class PluginCommands(NamedTuple):
 
 
 def plugin_commands(selection: Selection) -> PluginCommands:
-    """Errors in the patches do not stop it. Raises `HarnessError` where the bundles cannot be found."""
+    """A profile's commands, even with errors in its patches. Raises `HarnessError` without its bundles."""
     found, packages = cached((selection, "commands"), lambda inputs: _find(selection, inputs))
     commands = {name: PluginCommand(*command) for name, command in found.items()}
     return PluginCommands(commands, Path(packages) if packages else None)

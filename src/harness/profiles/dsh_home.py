@@ -28,7 +28,7 @@ _HEADING = re.compile(r"# == (.*?)(?:, patched by .*)?")
 
 
 class DshHome(Home):
-    """`$DSH_HOME`, else `~/.dsh`. It runs dsh once for each profile that it composes."""
+    """dsh's home. It runs dsh once for each profile that it composes."""
 
     manifest_name = "package.json"
 

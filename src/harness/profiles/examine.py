@@ -29,7 +29,7 @@ class Examination(NamedTuple):
 
 
 def examine(home: Home, selection: Selection) -> Examination:
-    """Raises `HarnessError` only where the selection names no files at all."""
+    """Find the problems. Raises `HarnessError` only where the selection names no files at all."""
     layers, inputs = home.user_layers(selection), Inputs()
     try:
         return Examination.of(home.compose(selection, inputs))

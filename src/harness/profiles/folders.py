@@ -51,7 +51,7 @@ def _home() -> Path | None:
 
 
 def _private_folder(kind: str, *, make: bool = True) -> Path:
-    """`HARNESS_HOME` may be a dotfiles repository, so these folders are made there to ignore themselves."""
+    """A folder for this machine alone. In `HARNESS_HOME`, which may be a repository, git ignores it."""
     if not (home := _home()):
         return _system_folder(kind)
     for name in _PRIVATE:

@@ -46,7 +46,7 @@ class Home(ABC):
 
     @abstractmethod
     def bundles(self, profile: str, inputs: Inputs) -> Bundles:
-        """Raises `HarnessError` where the profile or its bundles cannot be found."""
+        """A profile's bundles. Raises `HarnessError` where it or they cannot be found."""
 
     def user_layers(self, selection: Selection) -> list[Layer]:
         """The layers above the bundles, in order."""
@@ -59,7 +59,7 @@ class Home(ABC):
     def compose(
         self, selection: Selection, inputs: Inputs | None = None, scopes: Collection[Scope] | None = None
     ) -> ComposedConfig:
-        """Raises only as `bundles` does. `scopes` limits the layers above the bundles."""
+        """Compose a selection, or only the user's layers in `scopes`. Raises only as `bundles` does."""
         inputs = inputs or Inputs()
         above = [layer for layer in self.user_layers(selection) if scopes is None or layer.scope in scopes]
         bundles = self.bundles(selection.profile, inputs)

@@ -26,7 +26,9 @@ def load(selection: Selection, *, manifest: Manifest | None = None) -> Profile:
         stack = compose(selection, inputs, manifest=manifest)
         profile, composed = stack.profile(), stack.composed
         # Values from the environment never reach the disk.
-        if any(composed.has_expressions(row) for row in composed.plugin_rows() if not row.disabled):
+        if any(
+            composed.has_expressions(row) for row in composed.plugin_rows() if row.name in composed.plugins
+        ):
             inputs.complete = False
         rows = [[*map(tuple, some)] for some in (profile.rows, profile.disabled_rows, profile.missing_rows)]
         return (

@@ -124,7 +124,7 @@ def _profile_option(profile: str) -> list[str]:
 
 
 def read_manifest(profile: str) -> Manifest:
-    """Raises `HarnessError` when the profile does not exist or its manifest is invalid."""
+    """A profile's manifest. Raises `HarnessError` when it does not exist or is invalid."""
     path = manifest_path(profile)
     if os.path.lexists(path):
         return parse_manifest(profile, path)
@@ -184,7 +184,7 @@ def _build(profile: str, data: Any) -> Manifest:
 
 
 def _as_written(profile: str, data: Any) -> Manifest | None:
-    """Data that we would write again just so is valid, which spares a dump the import of jsonschema."""
+    """The manifest, if we would write it just so. That proves it valid without importing jsonschema."""
     try:
         manifest = _build(profile, data)
     except (AttributeError, KeyError, TypeError):

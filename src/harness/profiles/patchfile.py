@@ -36,7 +36,7 @@ class PatchFile:
         return (read_bounded(self.path) or b"") != self._data
 
     def save(self, text: str) -> None:
-        """Call it inside `locked`, as the file was opened."""
+        """Write `text`, unless the file has changed since it was opened. Call it inside `locked`."""
         if text == self.text:
             return
         # Replacing a file needs only its folder's consent, which would defeat a read-only mode.

@@ -41,10 +41,9 @@ class Stack(NamedTuple):
         for row in composed.plugin_rows():
             if plugin := self.inventory.plugins.get(row.name):
                 start = composed.start(row, os.environ)
-                config = plain(start.config if start else composed.config(row) or {})
-                obstacle = "\n".join(map(str, start.obstacles)) if start else ""
+                config, obstacle = plain(start.config), "\n".join(map(str, start.obstacles))
                 made = PluginRow(labels[row], row.name, config, str(row.place), plugin.target, obstacle)
-                (rows if start else disabled).append(made)
+                (disabled if start.disabled else rows).append(made)
             elif row.name and not row.disabled:
                 missing.append(PluginRow(labels[row], row.name, {}, str(row.place), self._meant(row.name)))
         layers = (layer.path for layer in composed.layers if layer.path)
@@ -106,7 +105,7 @@ class HarnessHome(Home):
         return Bundles([self.read(layer, inputs) for layer in layers], schemas)
 
     def installed(self, profile: str) -> tuple[Manifest, Inventory]:
-        """Raises `HarnessError` where the manifest or a bundle is unusable."""
+        """A profile's manifest and what it finds. Raises `HarnessError` if that or a bundle is unusable."""
         if profile not in self._installed:
             given = self._manifest
             manifest = given if given and given.profile == profile else read_manifest(profile)

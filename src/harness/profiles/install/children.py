@@ -8,7 +8,7 @@ from typing import Any
 
 @contextmanager
 def child(argv: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[str]"]:
-    """Its stdout and stderr arrive as one text. It keeps the terminal, where ssh may ask for a passphrase."""
+    """Run a child with one pipe for its output. It keeps the terminal, where ssh may prompt."""
     streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE} | options
     with subprocess.Popen(
         argv, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace", **streams

@@ -16,6 +16,8 @@ from harness.profiles.manifest import Package
 
 @dataclass(frozen=True, slots=True)
 class Dependencies:
+    """Installs and removes the dependencies of one folder of packages."""
+
     folder: Path
     #: What the user added. Whatever else stands in the folder is a dependency.
     packages: Mapping[str, Package]

@@ -79,7 +79,7 @@ class LoadCheck:
 
 @contextmanager
 def start_load_check(scratch: Path) -> Iterator[LoadCheck]:
-    """Start it early: its own imports then pass while uv works."""
+    """Start the child process. Do so early: its own imports then pass while uv works."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
     command = python_command("harness.host.load_check", str(folder))
     with open(folder / "log", "wb") as log, child(command, stdin=subprocess.PIPE, stdout=log) as process:

@@ -29,7 +29,7 @@ class LoadResult:
 
 
 def effects_of(old: "ComposedConfig | None", new: "ComposedConfig") -> Effects:
-    """`old` is None when the state before could not be composed, and so cannot be compared."""
+    """What differs between two states. `old` is None if it could not be composed."""
     from harness.config.difference import changes
 
     missed = _missed_targets(old) if old else {}

@@ -17,6 +17,8 @@ from harness.profiles.distributions import metadata_folders, normalized
 
 @dataclass(frozen=True)
 class Installed:
+    """An installed distribution, read from its metadata folder."""
+
     name: str
     #: Its `.dist-info` folder.
     folder: Path
@@ -71,7 +73,7 @@ class Installed:
 
     @property
     def digest(self) -> str:
-        """Of its content, leaving out what differs between two machines that install one build."""
+        """A hash of its content, without what differs between two machines that install one build."""
         local = ("bin/", "Scripts/", "..", "uv_", "direct_url.json")
         lines = self._read("RECORD").splitlines()
         own = (line.removeprefix(f"{self.folder.name}/") for line in lines if "__pycache__" not in line)
@@ -79,7 +81,7 @@ class Installed:
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     def requirements(self, extras: Iterable[str]) -> Iterator[Requirement]:
-        """Those that apply on this machine, without their markers."""
+        """Its requirements that apply on this machine, without their markers."""
         for line in metadata.PathDistribution(self.folder).requires or ():
             try:
                 requirement = Requirement(line)
@@ -96,6 +98,8 @@ class Installed:
 
 @dataclass(frozen=True, slots=True)
 class Need:
+    """One distribution's requirement, and what is installed under that name."""
+
     by: str
     requirement: Requirement
     #: What stands under that name, whether or not it fits.
@@ -108,7 +112,7 @@ class Need:
 
 
 def installed_in(path: Iterable[str | Path]) -> dict[str, Installed]:
-    """By name. Of two with one name, the first counts."""
+    """The distributions on a path, by name. Of two with one name, the first counts."""
     found: dict[str, Installed] = {}
     for name, entry in metadata_folders(path):
         found.setdefault(name, Installed(name, Path(entry.path)))

@@ -16,6 +16,8 @@ IMPORT_NAME = "harness"
 
 
 class Running:
+    """The running harness and the libraries that it needs."""
+
     def __init__(self) -> None:
         installation = installed_in(installation_path())
         self.host = installation[host_distribution().name]
@@ -61,5 +63,5 @@ class Running:
 
     @property
     def build_constraints(self) -> list[str]:
-        """No version is below 0, so a reserved name cannot reach a build's environment either."""
+        """Constraints that no version meets, which keep the reserved names out of a build's environment."""
         return [f"{name}<0" for name in self.reserved]

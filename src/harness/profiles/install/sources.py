@@ -28,6 +28,8 @@ _SECRET_PARAMETER = re.compile(r"token|key|sig|secret|passw|credential|auth", re
 
 
 class Kind(Enum):
+    """The kinds of place that a package can come from."""
+
     GIT = auto()
     URL = auto()
     PATH = auto()
@@ -37,6 +39,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class PackageSource:
+    """Where a package comes from. As text it has no credentials."""
+
     kind: Kind
     #: An absolute URL or path, or a requirement. It holds no credentials.
     location: str
@@ -84,7 +88,7 @@ class PackageSource:
 
 
 def parse_spec(spec: str) -> PackageSource:
-    """Relative paths and `~` are the caller's. A project in the working directory beats a registry name."""
+    """The source that a user typed. A project in the working directory beats a registry name."""
     spec = spec.strip()
     path = Path(os.path.expanduser(spec))
     if spec and any(os.path.isfile(path / file) for file in ("pyproject.toml", "setup.py")):
@@ -118,7 +122,7 @@ def parse_source(text: str) -> PackageSource:
 
 
 def check_reachable(source: PackageSource) -> None:
-    """Say plainly what uv would say at length."""
+    """Refuse a source that cannot be fetched, in fewer words than uv would use."""
     if source.kind not in (Kind.PATH, Kind.LINK):
         return
     path = Path(source.location)
@@ -153,7 +157,7 @@ def _absolute(path: str) -> str:
 
 
 def _path_in(url: str) -> str:
-    """People write `file:../x`, `file://./x` and `file://~/x`, which are no URLs but are plain enough."""
+    """The path of a `file:` URL, or of the near misses `file:../x`, `file://./x` and `file://~/x`."""
     rest = url.removeprefix("file:").removeprefix("//localhost").removeprefix("//")
     return str(path_of_url(f"file://{quote(rest, safe='/%:')}")) if rest.startswith("/") else unquote(rest)
 
@@ -194,7 +198,7 @@ def _remote(url: str) -> PackageSource:
 
 
 def _without_credentials(parts: SplitResult) -> tuple[SplitResult, tuple[str, ...]]:
-    """Over HTTP a token may stand as the user's name, so only ssh keeps the name."""
+    """The URL without its credentials. Only ssh keeps the user's name, which elsewhere may be a token."""
     user, _, host = parts.netloc.rpartition("@")
     name, _, password = user.partition(":")
     keeps_name = parts.scheme == "git+ssh" and name
@@ -215,6 +219,6 @@ def _spellings(secret: str) -> tuple[str, ...]:
 
 
 def _join(parts: SplitResult) -> str:
-    """`urlunsplit` would drop the empty host of `git+file:///x`."""
+    """A URL from its parts. `urlunsplit` would drop the empty host of `git+file:///x`."""
     query, fragment = f"?{parts.query}" if parts.query else "", f"#{parts.fragment}" if parts.fragment else ""
     return f"{parts.scheme}://{parts.netloc}{parts.path}{query}{fragment}"

@@ -37,6 +37,8 @@ def is_sound(manifest: Manifest) -> bool:
 
 
 class StagedPackages:
+    """A folder in which a profile's next set of packages is built."""
+
     def __init__(self, base: Manifest, uv: Uv, *, afresh: bool = False) -> None:
         """Start from `base`. Packages that are not at hand are fetched by `finish`, as it pins them."""
         self.folder = uv.scratch / "packages"
@@ -75,7 +77,7 @@ class StagedPackages:
             raise HarnessError(f"{source} now holds {found}, not {name}. Remove the one and add the other.")
 
     def drop(self, name: str) -> None:
-        """Its files go with `trim`, unless another package needs them."""
+        """Take a package out. Its files go with `trim`, unless another package needs them."""
         self.packages.pop(name, None)
         self._moved.discard(name)
 
@@ -95,7 +97,7 @@ class StagedPackages:
         return self._dependencies.trim()
 
     def _fetch(self, source: PackageSource, incoming: Path, *options: str) -> Installed:
-        """Alone in an empty folder, so that its name and files are known before it meets the others."""
+        """Install a package alone in an empty folder, to learn its name and files first."""
         if named := source.requirement:
             self._running.check_name(named.name, from_registry=source.kind is Kind.REGISTRY)
         check_reachable(source)

@@ -20,6 +20,8 @@ _FRAMES = re.compile(r"^( *)Traceback \(most recent call last\):\n(\1 .*\n)*", r
 
 @dataclass(frozen=True, slots=True)
 class Uv:
+    """Runs uv for one change, in that change's scratch folder."""
+
     #: An empty folder for the lists that uv reads.
     scratch: Path
     #: Takes each line of progress.
