@@ -17,7 +17,7 @@ from harness import ErrorCode, HarnessError, RouteError
 from harness_antigravity.agy.launch import Launch, is_within
 from harness_antigravity.agy.loading import size
 from harness_antigravity.agy.workspace import DEPENDENCIES, IGNORE_RULES
-from harness_antigravity.tools.git import Git
+from harness_antigravity.git import Git
 
 _INLINE_BYTES = 12_000
 _OVERVIEW_BYTES = 3_000

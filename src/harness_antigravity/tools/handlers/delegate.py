@@ -9,10 +9,10 @@ from typing import Any
 
 from harness import HarnessError
 from harness_antigravity.agy.launch import Containment
+from harness_antigravity.git import LFS_POINTER, Git
 from harness_antigravity.tools.calls.context import ToolContext
 from harness_antigravity.tools.calls.results import Report, json_size
 from harness_antigravity.tools.calls.wording import bullets, sections, some
-from harness_antigravity.tools.git import LFS_POINTER, Git
 from harness_antigravity.tools.handlers.background import (
     answer_of,
     job_json,

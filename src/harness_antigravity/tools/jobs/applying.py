@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness import HarnessError
-from harness_antigravity.tools.git import Git, GitError, patches_by_file
+from harness_antigravity.git import Git, GitError, patches_by_file
 
 _APPLY = ("apply", "--whitespace=nowarn", "--no-ignore-whitespace")
 _SUBMODULE = re.compile(rb"^(?:index \S+|(?:new|deleted) file mode) 160000$", re.MULTILINE)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import HarnessError, write_atomically
+from harness_antigravity.git import LFS_POINTER, SUBMODULE_MODE, Git, GitError, patches_by_file
 from harness_antigravity.tools.calls.wording import some
-from harness_antigravity.tools.git import LFS_POINTER, SUBMODULE_MODE, Git, GitError, patches_by_file
 
 #: Plumbing, which no setting of the user's can turn into something that `git apply` refuses.
 _PATCH = ("diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from harness import HarnessError
 from harness_antigravity.agy.workspace import IGNORE_RULES
+from harness_antigravity.git import LARGEST_OUTPUT, SHALLOW_FIX, Git, GitError
 from harness_antigravity.tools.folders import existing_path
-from harness_antigravity.tools.git import LARGEST_OUTPUT, SHALLOW_FIX, Git, GitError
 from harness_antigravity.tools.material.credential_files import is_credential_path
 from harness_antigravity.tools.material.diffs import Change, DiffReader, compare
 from harness_antigravity.tools.material.documents import Material, as_document

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from harness_antigravity.tools.git import LFS_POINTER, SUBMODULE_MODE, Git, patches_by_file
+from harness_antigravity.git import LFS_POINTER, SUBMODULE_MODE, Git, patches_by_file
 from harness_antigravity.tools.material.documents import UTF16_MARKS, Material, as_document
 from harness_antigravity.tools.material.left_out import LeftOut, Reason, Replaced
 from harness_antigravity.tools.material.secrets import Secret, SecretScanner, line_numbers, without_secrets

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from harness_antigravity.tools.git import LFS_POINTER
+from harness_antigravity.git import LFS_POINTER
 from harness_antigravity.tools.material.left_out import LeftOut, Reason, Replaced
 from harness_antigravity.tools.material.secrets import Secret, SecretScanner, line_numbers, without_secrets
 from harness_antigravity.tools.material.selection import File

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 from pathspec import GitIgnoreSpec
 
 from harness_antigravity.agy.workspace import IGNORE_RULES
+from harness_antigravity.git import Git
 from harness_antigravity.tools.folders import nearest_with
-from harness_antigravity.tools.git import Git
 from harness_antigravity.tools.material.credential_files import (
     is_credential_file,
     is_credential_folder,
