@@ -211,7 +211,7 @@ def test_a_bundle_may_be_a_patch_file_alone_and_names_what_it_changes(web):
     )
     assert "~ greeter.mood: calm -> bold" in done.stdout
     assert SECRET not in done.stdout
-    assert web.rows()["greeter"]["config"] == {"mood": SECRET}
+    assert web.rows()["greeter"]["config"] == {"mood": "bold", "apiKey": "***"}
 
 
 def test_a_package_that_is_no_bundle_is_installed_with_a_warning(web):
