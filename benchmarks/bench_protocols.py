@@ -22,7 +22,7 @@ from pathlib import Path
 import httpx2
 import psutil
 
-from measure import Figure, milliseconds, side_by_side
+from measure import Figure, side_by_side
 from mock_upstream import DELTA
 from support.gateway import Gateway
 from support.user import BIN, REPOSITORY, User, eventually
@@ -76,9 +76,10 @@ def body_of(path, prompt, tool_count=0, call_count=0):
         body = {"system": system, "messages": history, "tools": described, "max_tokens": 32_000}
     else:
         functions = [{"type": "function", **tool, "parameters": schema} for tool in tools]
-        body = {"instructions": system, "input": history, "tools": functions}
+        # As Codex sends it. The peers store no responses either.
+        body = {"instructions": system, "input": history, "tools": functions, "store": False}
     return json.dumps(
-        {key: value for key, value in body.items() if value} | {"model": "mock", "stream": True}
+        {key: value for key, value in body.items() if value != []} | {"model": "mock", "stream": True}
     ).encode()
 
 
@@ -121,13 +122,22 @@ class Server:
     def delta_rate(self, path, count):
         return count / self.stream(path, body_of(path, f"Write {count} deltas."), count)[1] * 1000
 
-    def request_rate(self, path, count=96):
-        body, process = agent_sized(path), psutil.Process(self.pid)
+    def request_rate(self, path):
+        """Agent-sized requests a second from 16 clients, over about five seconds."""
+        body, process, start = agent_sized(path), psutil.Process(self.pid), time.perf_counter()
+
+        def client(_):
+            sent = 0
+            while time.perf_counter() < start + 5:
+                self.stream(path, body)
+                sent += 1
+            return sent
+
         with ThreadPoolExecutor(16) as clients:
-            spent = milliseconds(lambda: list(clients.map(self.stream, [path] * count, [body] * count)))
+            rate = sum(clients.map(client, range(16))) / (time.perf_counter() - start)
         held = sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
         self.megabytes = max(self.megabytes, held / 2**20)
-        return count / spent * 1000
+        return rate
 
 
 async def floor_rate(count):
@@ -223,6 +233,8 @@ def measure(scratch, peers):
         command = [sys.executable, Path(__file__).with_name("mock_upstream.py"), str(MOCK_PORT)]
         mock = stack.enter_context(started("mock", MOCK_PORT, (CHAT,), command, home))
         others = [stack.enter_context(start(peers, home)) for start in (litellm, router)]
+        with Gateway(user):
+            pass  # The first start after an edit composes the config, and keeps those libraries: 6 MB more.
         gateway = stack.enter_context(Gateway(user))
         ours = Server("harness", gateway.port, gateway.process.pid, (*DELTA_MARKS,))
         for path in ours.paths:
