@@ -88,6 +88,37 @@ def agent_sized(path):
     return body_of(path, "Go on.", tool_count=25, call_count=29)
 
 
+def stream(connection, path, body, count=1):
+    """The milliseconds to the first token and to the end of a reply, which must hold `count` deltas."""
+    headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
+    start = time.perf_counter()
+    connection.request("POST", path, body, headers)
+    response, received = connection.getresponse(), b""
+    assert response.status == 200, response.read()
+    while DELTA.encode() not in received:
+        received += (piece := response.read1())
+        assert piece, received
+    first = time.perf_counter()
+    received += response.read()
+    last = time.perf_counter()
+    deltas = sum(DELTA_MARKS[path] in line and DELTA.encode() in line for line in received.splitlines())
+    assert deltas == count, (connection.port, deltas, received[-2000:])
+    return (first - start) * 1000, (last - start) * 1000
+
+
+def added_latencies(mock, servers, path, body):
+    """What each server adds to the first token, over a call of the mock itself."""
+    with ExitStack() as stack:
+
+        def first_token(server, path):
+            connection, data = stack.enter_context(server.connect()), body(path)
+            return lambda: stream(connection, path, data)[0]
+
+        contenders = [first_token(mock, CHAT), *(first_token(server, path) for server in servers)]
+        direct, *times = side_by_side(*contenders, rounds=61)
+    return [each - direct for each in times]
+
+
 @dataclasses.dataclass
 class Server:
     name: str
@@ -97,30 +128,13 @@ class Server:
     #: The most that it held straight after a load.
     megabytes: float = 0
 
-    def stream(self, path, body, count=1):
-        """The milliseconds to the first token and to the end of a reply, which must hold `count` deltas."""
-        headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
-            connection.connect()
-            start = time.perf_counter()
-            connection.request("POST", path, body, headers)
-            response, received = connection.getresponse(), b""
-            assert response.status == 200, response.read()
-            while DELTA.encode() not in received:
-                received += (piece := response.read1())
-                assert piece, received
-            first = time.perf_counter()
-            received += response.read()
-            last = time.perf_counter()
-        deltas = sum(DELTA_MARKS[path] in line and DELTA.encode() in line for line in received.splitlines())
-        assert deltas == count, (self.name, deltas, received[-2000:])
-        return (first - start) * 1000, (last - start) * 1000
-
-    def first_token(self, path, body):
-        return self.stream(path, body)[0]
+    def connect(self):
+        """A connection for many requests, as an agent keeps one."""
+        return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120))
 
     def delta_rate(self, path, count):
-        return count / self.stream(path, body_of(path, f"Write {count} deltas."), count)[1] * 1000
+        with self.connect() as connection:
+            return count / stream(connection, path, body_of(path, f"Write {count} deltas."), count)[1] * 1000
 
     def request_rate(self, path):
         """Agent-sized requests a second from 16 clients, over about five seconds."""
@@ -128,9 +142,10 @@ class Server:
 
         def client(_):
             sent = 0
-            while time.perf_counter() < start + 5:
-                self.stream(path, body)
-                sent += 1
+            with self.connect() as connection:
+                while time.perf_counter() < start + 5:
+                    stream(connection, path, body)
+                    sent += 1
             return sent
 
         with ThreadPoolExecutor(16) as clients:
@@ -144,11 +159,9 @@ async def floor_rate(count):
     """Deltas a second for a gateway that did nothing but read them with llm-openai's HTTP client."""
     async with httpx2.AsyncClient(trust_env=False) as http:
         start, body = time.perf_counter(), body_of(CHAT, f"Write {count} deltas.")
-        async with http.stream("POST", f"{UPSTREAM}/chat/completions", content=body) as response:
-            lines = [
-                json.loads(line[6:]) async for line in response.aiter_lines() if line.startswith("data: {")
-            ]
-        assert len(lines) > count
+        response = await http.post(f"{UPSTREAM}/chat/completions", content=body)
+        events = [json.loads(line[6:]) for line in response.text.split("\n") if line.startswith("data: {")]
+        assert len(events) > count
         return count / (time.perf_counter() - start)
 
 
@@ -212,9 +225,9 @@ def compare(path, mock, ours, peers):
         ("agent-sized", agent_sized, {"at_most": 0.25}),
     )
     for size, body, target in sizes:
-        contenders = [partial(server.first_token, path, body(path)) for server in servers]
-        direct, *times = side_by_side(partial(mock.first_token, CHAT, body(CHAT)), *contenders, rounds=41)
-        yield beside(min, f"added latency, {size}", "ms", [each - direct for each in times], **target)
+        yield beside(
+            min, f"added latency, {size}", "ms", added_latencies(mock, servers, path, body), **target
+        )
     # LiteLLM would take a quarter of a minute for the long stream.
     counts = [1000 if server.name == LITELLM else 20_000 for server in servers]
     rates = side_by_side(

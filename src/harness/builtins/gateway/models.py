@@ -28,7 +28,7 @@ async def find_model(host: Host, name: str) -> dict[str, Any]:
 
 async def _entries(host: Host) -> dict[str, dict[str, Any]]:
     """Each `ROUTE/MODEL`, then the aliases, then the bare ids. One route's failure hides no other."""
-    catalogs, failures = await host.query_routes(lambda route: route.models())
+    catalogs, failures = await host.query_models()
     for route, failure in failures.items():
         log.warning("route %s lists no models: %s", route, failure)
     if not catalogs:
