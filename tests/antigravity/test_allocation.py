@@ -1,14 +1,18 @@
 """The pool's decisions, under any order of arrivals, endings and deaths."""
 
 import itertools
+import time
 from collections import Counter
 from dataclasses import replace
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness_antigravity.agy.allocation import Demand, Limits, Slot, State, Want, decide
-from harness_antigravity.agy.budget import Claim, share
+from harness_antigravity.agy.budget import Budget, Claim, share
+from harness_antigravity.agy.forecast import Forecast
+from harness_antigravity.agy.launch import Containment, Launch
 
 RESTING = (State.SPARE, State.IDLE)
 
@@ -161,6 +165,29 @@ def test_an_earlier_side_call_gives_way_to_the_conversation_before_it_and_to_spa
     assert (plan.retire, plan.new_spares) == (side_calls[:1], list("abaa"))
 
 
+def test_a_title_that_is_nearly_as_large_does_not_displace_a_conversation_that_has_gone_on():
+    main, title = idle("main", 0, turn=3), idle("title", 1, tokens=9000)
+    plan = decide([main, title], [], [Demand(launch, 4) for launch in "abc"], Limits(8, 6, 30), 2)
+    assert (plan.retire, plan.new_spares) == ([], list("abca"))
+
+
+def test_only_the_busiest_model_has_a_spare_for_images_until_another_gets_one():
+    main, small = (Launch(Containment.TEXT_ONLY, model=model) for model in ("main", "small"))
+    forecast = Forecast(1, 300)
+
+    def for_images():
+        return {each.launch.model for each in forecast.demands(0) if each.launch.attachments}
+
+    for launch in (main, small):
+        forecast.expect(replace(launch, attachments="folder"), 1, 0)
+        forecast.expect(launch, 2, 0)
+    assert for_images() == {"main"}
+    forecast.note_call(small)
+    assert for_images() == {"small"}
+    forecast.note_call(replace(main, attachments="folder"))
+    assert for_images() == {"main", "small"}
+
+
 def test_neither_a_turn_in_progress_nor_two_models_in_turn_waste_a_spare():
     spares = [Slot(launch, State.SPARE, 0) for launch in "aab"]
     conversation, limits = idle("x", 0, awaits_tools=True), Limits(8, 4, 30)
@@ -190,3 +217,19 @@ def test_pools_that_each_work_out_their_share_stay_within_the_budget_and_waste_n
 def test_pools_in_use_share_equally_and_an_unused_one_gives_way():
     divisions = [shares(6, [Claim(6, 0), Claim(6, later)]) for later in (1, 61, 181)]
     assert divisions == [[3, 3], [2, 4], [0, 6]]
+
+
+@pytest.mark.parametrize("jump", [-3600, 3600])
+def test_the_pool_in_use_has_the_last_place_after_the_clock_jumps(tmp_path, monkeypatch, jump):
+    def pool(name):
+        (tmp_path / name).mkdir()
+        budget = Budget(1, lambda: tmp_path / name)
+        budget.mark_used()
+        budget.exchange(1)
+        return budget
+
+    earlier, real = pool("run-earlier"), time.time
+    monkeypatch.setattr(time, "time", lambda: real() + jump)
+    later = pool("run-later")
+    earlier.exchange(1)
+    assert (earlier.allowance(), later.allowance()) == (0, 1)

@@ -265,3 +265,9 @@ async def test_a_private_folder_that_a_power_cut_left_goes_after_a_week(user):
     async with hosting() as host:
         await host.ask("hi")
     assert (old.parent.exists(), recent.exists()) == (False, True)
+
+
+def test_a_one_off_question_loads_no_library_for_locks_or_for_finding_processes(user):
+    result = user.run("ask", "hi", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert (result.stdout, loaded & {"asyncio", "filelock", "psutil"}) == ("OK\n", {"asyncio"})

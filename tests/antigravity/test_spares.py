@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import time
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 
@@ -53,6 +54,42 @@ async def test_two_models_in_turn_are_both_warm_and_a_cold_call_says_why(user):
             await ticks(0.2)
             assert (await turn(agy, launch, keep=False)).warm
     assert {each.cold_reason for each in first} == {"no recent call had this model and these settings"}
+
+
+async def test_the_models_that_a_client_used_are_ready_after_a_restart(user):
+    with_effort = replace(MAIN, model="gemini-3.1-pro", effort="low")
+    async with engine() as agy:
+        agy.expect(MAIN, FEW_SPARES)
+        for launch in (SMALL, with_effort):
+            agy.expect(launch, FEW_SPARES)
+            outcome = await turn(agy, launch)
+            assert outcome.cold_reason == "no recent call had this model and these settings"
+        await turn(agy, Launch(Containment.READ_ONLY, str(user.cwd), "claude-sonnet-4-6"))
+    async with engine() as agy:
+        agy.expect(MAIN, FEW_SPARES)
+        await until(lambda: len(spares(user)) == 6)
+        await ticks(0.2)
+        assert [(await turn(agy, launch)).warm for launch in (with_effort, SMALL, MAIN)] == [True] * 3
+
+
+@pytest.mark.parametrize("damage", ["", "[null]"])
+async def test_a_damaged_record_of_used_models_is_ignored(user, damage):
+    for is_damaged in (False, True):
+        async with engine(maxIdleProcesses=0) as agy:
+            if is_damaged:
+                [file] = agy.cache_dir.glob("antigravity/used-with-*.json")
+                file.write_text(damage)
+            agy.expect(MAIN, FEW_SPARES)
+            assert (await turn(agy)).text == "OK\n"
+
+
+async def test_time_asleep_counts_towards_the_idle_timeout(user, monkeypatch):
+    async with engine() as agy:
+        await turn(agy)
+        await until(lambda: spares(user))
+        real = time.clock_gettime
+        monkeypatch.setattr(time, "clock_gettime", lambda clock: real(clock) + 8 * 3600)
+        await until(lambda: not user.agy.alive())
 
 
 async def test_subagents_find_spares_and_leave_their_parent_its_process(user):

@@ -14,7 +14,9 @@ import pytest
 from harness import ErrorCode
 from harness_antigravity.agy.call import Call, Conversation
 from harness_antigravity.agy.launch import Containment, Launch
+from harness_antigravity.conversations.store import Store
 from harness_antigravity.conversations.threads import Thread
+from harness_antigravity.tools.state.sessions import Session, Sessions
 from support.agy import inline
 from support.antigravity import hosting, route_of, until
 
@@ -163,3 +165,17 @@ async def test_an_unusable_store_costs_only_the_calls_that_need_it(user, file, f
         by_id = await turn(agy, "never sent", Conversation(second.conversation.id))
     assert (second.text, second.warm, "state.db" in by_id.error.message) == ("fact-1\n", True, True)
     assert (caplog.text.count("will not be remembered"), spoilt.read_bytes()) == (1, before)
+
+
+async def test_the_latest_conversation_and_session_are_those_used_last_after_the_clock_is_set_back(
+    user, monkeypatch
+):
+    async with engine() as agy:
+        sessions = Sessions(store := Store(agy.state_dir), {"sessionTtlMs": 10**9, "maxSessions": 1})
+        for name, now in (("before", time.time()), ("after", time.time() - 3600)):
+            monkeypatch.setattr(time, "time", lambda now=now: now)
+            outcome = await agy.outcome(Call(Launch(Containment.READ_ONLY, str(user.cwd)), "hi", 20_000))
+            await sessions.save(Session(user.cwd, name, user.cwd), outcome.conversation.id)
+        assert await sessions.latest_conversation(user.cwd) == outcome.conversation.id
+        assert [session.id for session in await sessions.within(user.cwd)] == ["after"]
+        await store.aclose()

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 #: How many conversations outrank even the first spare.
 _BEFORE_SPARES = 4
@@ -58,8 +59,7 @@ class Want:
         return slot.state is state and same_point and not self.fresh and slot.launch == self.launch
 
 
-@dataclass(frozen=True, slots=True)
-class Demand:
+class Demand(NamedTuple):
     """The spares that one kind of launch should have."""
 
     launch: Hashable
@@ -171,14 +171,14 @@ def _ranked(resting: Sequence[Slot], demands: Sequence[Demand], now: float) -> l
     conversations = [slot for slot in reversed(resting) if slot.state is State.IDLE]
     largest = max((slot.tokens for slot in conversations), default=0)
     awaiting = [slot for slot in conversations if slot.awaits_tools and now < slot.since + _TOOL_SECONDS]
-    finished = [slot for slot in conversations if slot not in awaiting]
-    side_calls = [slot for slot in finished if slot.turn < 2 and slot.tokens * _SIDE_CALL_RATIO < largest]
-    main = [slot for slot in finished if slot not in side_calls]
+    continued = [slot for slot in conversations if slot.turn > 1]
+    main = [slot for slot in conversations if slot.turn > 1 or slot.tokens * _SIDE_CALL_RATIO >= largest]
     # Whatever it looks like, the conversation that has just had a turn may have the next at once.
-    likely = list(dict.fromkeys([*(awaiting or main[:1]), *conversations[:1]]))
+    likely = list(dict.fromkeys([*(awaiting or [*main[:1], *continued[:1]]), *conversations[:1]]))
     older = [slot for slot in main if slot not in likely]
     # Beyond the newest, a conversation that has been continued before is the likelier to go on.
     older[1:] = sorted(older[1:], key=lambda slot: slot.turn < 2)
+    side_calls = [slot for slot in conversations if slot not in main and slot not in likely]
 
     # The first spare of each launch, then the second of each, and so on.
     rounds: list[list[Slot | Demand]] = [[] for _ in range(max([3, *(each.spares for each in demands)]))]
@@ -202,6 +202,6 @@ def _ranked(resting: Sequence[Slot], demands: Sequence[Demand], now: float) -> l
         *older[:1],
         *(place for later in further for place in later),
         *older[1:],
-        *(slot for slot in side_calls if slot not in likely),
+        *side_calls,
         *surplus,
     ]

@@ -2,7 +2,7 @@
 
 Each pool says in a small file how many idle processes it wants and when it was last used. Each reads the
 others' files and works out the same division. A file counts only while its owner keeps touching it, so a
-pool that is killed or suspended holds no share.
+pool that is killed or suspended holds no share. The wall clock plays no part, since it can jump.
 """
 
 import math
@@ -27,7 +27,7 @@ class Claim(NamedTuple):
     """What one pool asks of the budget."""
 
     wanted: int
-    #: By the wall clock, which all processes share.
+    #: By the monotonic clock, which the processes of one machine share.
     used_at: float
 
 
@@ -55,9 +55,11 @@ class Budget:
         self._used_at = 0.0
         self._others: list[Claim] = []
         self._published: Claim | None = None
+        #: For each of the others' files, its last modification time, and when we first saw that.
+        self._touched: dict[str, tuple[int, float]] = {}
 
     def mark_used(self) -> None:
-        self._used_at = time.time()
+        self._used_at = time.monotonic()
 
     def allowance(self) -> int:
         """How many idle processes this pool may have, by what the others last said."""
@@ -68,7 +70,7 @@ class Budget:
         claim = Claim(min(wanted, self._size), self._used_at)
         with suppress(OSError):
             own = self._folder() / _FILE
-            self._others = _read_claims(own)
+            self._others = self._read_claims(own.parent)
             unchanged, self._published = claim == self._published, None
             if unchanged:
                 os.utime(own)
@@ -76,13 +78,17 @@ class Budget:
                 write_atomically(own, f"{claim.wanted} {claim.used_at!r}\n".encode(), durable=False)
             self._published = claim
 
-
-def _read_claims(own: Path) -> list[Claim]:
-    claims = []
-    for folder in own.parent.parent.iterdir():
-        if folder.name.startswith("run-") and (file := folder / _FILE) != own:
-            with suppress(OSError, ValueError):
-                if abs(time.time() - file.stat().st_mtime) < _SILENT_SECONDS:
-                    wanted, used_at = file.read_bytes().split()
-                    claims.append(Claim(int(wanted), float(used_at)))
-    return claims
+    def _read_claims(self, own_folder: Path) -> list[Claim]:
+        claims, touched = [], {}
+        for name in os.listdir(parent := own_folder.parent):
+            if name.startswith("run-") and name != own_folder.name:
+                with suppress(OSError, ValueError), open(os.path.join(parent, name, _FILE), "rb") as file:
+                    wanted, used_at = file.read().split()
+                    stamp, now = os.fstat(file.fileno()).st_mtime_ns, time.monotonic()
+                    last_stamp, seen_at = self._touched.get(name, (stamp, now))
+                    touched[name] = stamp, (seen_at := seen_at if stamp == last_stamp else now)
+                    # A use in the future is from before a reboot, or from another machine.
+                    if now < seen_at + _SILENT_SECONDS and float(used_at) <= now:
+                        claims.append(Claim(int(wanted), float(used_at)))
+        self._touched = touched
+        return claims

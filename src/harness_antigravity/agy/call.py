@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness import RouteError, Usage
 from harness_antigravity.agy.launch import Launch
@@ -47,8 +47,7 @@ class Call:
     original: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Started:
+class Started(NamedTuple):
     """agy is ready, and the prompt is about to be sent."""
 
     conversation_id: str
@@ -70,8 +69,7 @@ class ToolStep:
     error: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Retried:
+class Retried(NamedTuple):
     """agy asked the model again, and the new attempt follows."""
 
     #: The end of the text so far, which is void.

@@ -10,10 +10,11 @@ from typing import Any, cast
 from harness import ErrorCode, RouteError
 from harness_antigravity.agy import invisible
 from harness_antigravity.agy.binary import find_agy
-from harness_antigravity.agy.call import Call, Conversation, Event, Outcome, Started
+from harness_antigravity.agy.call import FEW_SPARES, Call, Conversation, Event, Outcome, Started
 from harness_antigravity.agy.catalog import Catalog
 from harness_antigravity.agy.diagnosis import out_of_time
 from harness_antigravity.agy.exchange import Exchange, check_call
+from harness_antigravity.agy.habits import Habits
 from harness_antigravity.agy.launch import Launch
 from harness_antigravity.agy.pool import Lease, Pool
 from harness_antigravity.agy.queries import Queries
@@ -49,6 +50,7 @@ class Agy:
         self.state_dir = state_dir
         self._spawner = Spawner(self.settings, cache_dir, hidden)
         self._pool = Pool(self.settings, self._spawner, keep_spares=long_lived)
+        self._habits = Habits(cache_dir)
         self.queries = Queries(self.settings, self._spawner)
         self.catalog = Catalog(self.settings, cache_dir, self.queries, self._spawner, long_lived=long_lived)
         self._store = Store(state_dir, brief=True)
@@ -71,6 +73,10 @@ class Agy:
         """Have spares ready for this many new conversations at once. Raises `RouteError` for a bad folder."""
         check_folders(launch)
         self._pool.expect(launch, spares)
+        if self.long_lived and spares >= FEW_SPARES:
+            # Such a client chooses models and efforts of its own.
+            for usual in self._habits.recall(launch):
+                self._pool.expect(usual, spares)
 
     def awaits_tools(self, conversation_id: str) -> None:
         """Say that a client is running this conversation's tool calls, so its process is the last to go."""
@@ -167,6 +173,7 @@ class Agy:
         """Do what must come between agy's start and the prompt."""
         await turn.begin(conversation)
         self._pool.begun(call, conversation)
+        self._habits.note(call.launch)
         model = (lease.session.init and lease.session.init.model) or call.launch.model
         return Started(conversation, lease.warm, lease.cold_reason, model)
 

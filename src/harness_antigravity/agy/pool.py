@@ -4,6 +4,8 @@ Each process has a task here that stops it, so releasing one never waits and is 
 """
 
 import asyncio
+import sys
+import time
 from collections import deque
 from typing import cast
 
@@ -21,6 +23,8 @@ from harness_antigravity.agy.workspace import check_folders, saved_rules
 
 #: How many unused spares are remembered, in case `--continue` chooses the empty conversation of one.
 _BLANKS = 32
+#: A spare that is younger than this was started for the very call that takes it.
+_JUST_STARTED_SECONDS = 0.1
 
 
 class Lease:
@@ -44,6 +48,7 @@ class Pool:
         self._spawner = spawner
         self._idle_seconds = settings["idleTimeoutMs"] / 1000
         spares = int(min(settings["spareProcesses"], settings["maxProcesses"])) if keep_spares else 0
+        self._keeps_spares = spares > 0
         self._forecast = Forecast(spares, self._idle_seconds)
         self._budget = Budget(int(settings["maxIdleProcesses"]), spawner.private_folder)
         self._wanted = 0
@@ -84,7 +89,7 @@ class Pool:
         slot = lease.slot
         if keep_at and not lease.session.ended:
             slot.state, slot.conversation, slot.turn = State.IDLE, keep_at.id, keep_at.turn
-            slot.since, slot.tokens = asyncio.get_running_loop().time(), keep_at.tokens
+            slot.since, slot.tokens = _now(), keep_at.tokens
         else:
             self._retire(slot, lease.session)
         self._budget.mark_used()
@@ -93,9 +98,10 @@ class Pool:
 
     def expect(self, launch: Launch, spares: int) -> None:
         """Keep spares with this launch from now until the idle timeout."""
-        self._forecast.expect(launch, spares, asyncio.get_running_loop().time())
-        self._budget.mark_used()
-        self._rebalance_soon()
+        if self._keeps_spares:
+            self._forecast.expect(launch, spares, _now())
+            self._budget.mark_used()
+            self._rebalance_soon()
 
     def begun(self, call: Call, conversation: str) -> None:
         """Note that a call's process is ready, so that spares like it are worth starting."""
@@ -174,8 +180,7 @@ class Pool:
         self._pending = False
         if self._closed:
             return
-        loop = asyncio.get_running_loop()
-        now = loop.time()
+        now = _now()
         queue = [want for want, (_, granted) in self._queue.items() if not granted.done()]
         limits = Limits(int(self._settings["maxProcesses"]), self._budget.allowance(), self._idle_seconds)
         demands = self._forecast.demands(now)
@@ -188,11 +193,11 @@ class Pool:
             self._start_spare(cast(Launch, launch), now)
         self._wanted = plan.wanted
         if plan.wanted and not self._timer:
-            self._timer = loop.call_later(EXCHANGE_SECONDS, self._tick)
+            self._timer = asyncio.get_running_loop().call_later(EXCHANGE_SECONDS, self._tick)
 
     def _grant(self, want: Want, found: Slot | None, now: float) -> None:
         call, granted = self._queue.pop(want)
-        cold_reason = self._cold_reason(call, want, found)
+        cold_reason = self._cold_reason(call, want, found, now)
         if cold_reason and not (want.conversation or want.fresh):
             self._forecast.note_miss(call.launch, now)
         slot = found or self._start(
@@ -203,9 +208,11 @@ class Pool:
             self._blanks.remove(self._sessions[slot])
         granted.set_result(Lease(slot, self._sessions[slot], cold_reason, reused=found is not None))
 
-    def _cold_reason(self, call: Call, want: Want, found: Slot | None) -> str:
-        if found:
-            return "" if self._sessions[found].init else "the spare process was still starting"
+    def _cold_reason(self, call: Call, want: Want, found: Slot | None, now: float) -> str:
+        if found and self._sessions[found].init:
+            return ""
+        if found and now > found.since + _JUST_STARTED_SECONDS:
+            return "the spare process was still starting"
         if want.conversation or call.latest:
             return "no process was waiting in this conversation"
         return "the spare process had died" if want.fresh else self._forecast.why_none(call.launch)
@@ -246,3 +253,12 @@ class Pool:
             finally:
                 del self._sessions[slot], self._keepers[slot]
                 self._rebalance()
+
+
+def _now() -> float:
+    """Seconds by a clock that cannot be set and that counts sleep, so no process waits through a night."""
+    if sys.platform == "linux":
+        return time.clock_gettime(time.CLOCK_BOOTTIME)
+    if sys.platform == "darwin":
+        return time.clock_gettime(time.CLOCK_MONOTONIC)
+    return time.monotonic()

@@ -31,8 +31,6 @@ _DRAIN_SECONDS = 0.05
 
 
 class Process(asyncio.SubprocessProtocol):
-    """One run of agy. `mark` is a variable in its environment, by which its descendants are found."""
-
     """One run of agy. `mark` is an environment variable and its value, which its descendants inherit."""
 
     def __init__(self, mark: tuple[str, str], folder: Path, on_output: Callable[[bytes], None]) -> None:
@@ -52,14 +50,14 @@ class Process(asyncio.SubprocessProtocol):
         self._open_pipes = {1, 2}
         self._reads = 0
         self._sent = False
+        self._runs_commands = False
 
-    async def start(self, argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> None:
+    async def start(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], runs_commands: bool) -> None:
+        self._runs_commands = runs_commands
         name, value = self._mark
         await asyncio.get_running_loop().subprocess_exec(
             lambda: self, *argv, cwd=cwd, env={**env, "PWD": cwd, name: value}, **OWN_GROUP
         )
-        # `stop` needs it, and it is slow to import. Now that costs nothing, as agy is starting.
-        from harness import end_processes  # noqa: F401
 
     @property
     def exit_code(self) -> int | None:
@@ -92,15 +90,16 @@ class Process(asyncio.SubprocessProtocol):
     async def stop(self, *, interrupt: bool) -> None:
         """End agy and its descendants, within about two seconds. `interrupt` is for one in mid-work."""
         if self._transport:
-            from harness import end_processes
-
             self.close_input()
             if not interrupt:
-                await asyncio.wait([self._exited], timeout=_LEAVE_SECONDS)
+                await asyncio.wait([self._exited, self.over], timeout=_LEAVE_SECONDS)
+            left_cleanly = self.exit_code == 0 and not self._open_pipes
             if not self._exited.done():
                 self._signal_group(kill=False)
                 await asyncio.wait([self._exited], timeout=INTERRUPT_SECONDS)
-            await asyncio.to_thread(end_processes, marked="=".join(self._mark))
+            # Only commands leave the group. The search reads all processes, and would delay every `ask`.
+            if self._runs_commands or interrupt or not left_cleanly:
+                await asyncio.to_thread(self._end_descendants)
             self._signal_group(kill=True)
             await asyncio.wait([self._exited], timeout=1)
             if (stdin := self._stdin()) and stdin.get_write_buffer_size():
@@ -135,6 +134,11 @@ class Process(asyncio.SubprocessProtocol):
     def process_exited(self) -> None:
         self._exited.set_result(None)
         self._drain(-1, rounds=10)
+
+    def _end_descendants(self) -> None:
+        from harness import end_processes
+
+        end_processes(marked="=".join(self._mark))
 
     def _drain(self, reads_before: int, rounds: int) -> None:
         if self._open_pipes and self._reads != reads_before and rounds:

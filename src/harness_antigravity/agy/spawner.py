@@ -83,7 +83,7 @@ class Spawner:
         if home:
             env["HOME"] = env["USERPROFILE"] = home
         try:
-            await process.start([command, *arguments], cwd or str(empty), env)
+            await process.start([command, *arguments], cwd or str(empty), env, runs_commands)
         except ValueError as error:
             message = f"a model's name, a path or a setting cannot be passed to agy: {error}."
             raise RouteError(ErrorCode.INVALID_REQUEST, message) from error

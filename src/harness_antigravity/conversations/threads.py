@@ -3,9 +3,8 @@
 import json
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness_antigravity.agy.call import Conversation
 from harness_antigravity.conversations.store import Store
@@ -14,8 +13,7 @@ from harness_antigravity.conversations.store import Store
 _PER_KEY = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Thread:
+class Thread(NamedTuple):
     """One of agy's conversations, as the route left it."""
 
     conversation: Conversation

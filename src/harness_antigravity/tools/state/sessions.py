@@ -29,7 +29,10 @@ class Session:
 
 
 class Sessions:
-    """The stored sessions, within the limits of one server."""
+    """The stored sessions, within the limits of one server.
+
+    Each use replaces a row, so `rowid` gives the order of use even where the clock has been set back.
+    """
 
     def __init__(self, store: Store, settings: Mapping[str, Any]) -> None:
         self._store = store
@@ -62,7 +65,7 @@ class Sessions:
 
     async def latest_conversation(self, workspace: Path) -> str:
         """The id of the conversation that last had a turn in a workspace, or nothing."""
-        query = "SELECT id FROM conversations WHERE workspace = ? ORDER BY used_at DESC LIMIT 1"
+        query = "SELECT id FROM conversations WHERE workspace = ? ORDER BY rowid DESC LIMIT 1"
         row = await self._store.read(
             lambda database: database.execute(query, [os.fsencode(workspace)]).fetchone()
         )
@@ -88,14 +91,14 @@ class Sessions:
         database.execute("DELETE FROM lapsed_sessions WHERE workspace = ? AND id = ?", names[:2])
         lapsed = (
             "FROM sessions WHERE expires_at < :now OR rowid IN "
-            "(SELECT rowid FROM sessions WHERE home = :home ORDER BY used_at DESC LIMIT -1 OFFSET :most)"
+            "(SELECT rowid FROM sessions WHERE home = :home ORDER BY rowid DESC LIMIT -1 OFFSET :most)"
         )
         limits = {"now": now, "home": home, "most": self.most}
         database.execute(f"REPLACE INTO lapsed_sessions SELECT workspace, id, :now {lapsed}", limits)
         database.execute(f"DELETE {lapsed}", limits)
 
     async def _select(self, condition: str, *values: object) -> list[Session]:
-        query = f"SELECT {_COLUMNS} FROM sessions WHERE {condition} AND expires_at >= ? ORDER BY used_at DESC"
+        query = f"SELECT {_COLUMNS} FROM sessions WHERE {condition} AND expires_at >= ? ORDER BY rowid DESC"
         rows = await self._store.read(
             lambda database: database.execute(query, [*values, time.time()]).fetchall()
         )
