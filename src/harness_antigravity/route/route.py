@@ -195,7 +195,7 @@ class AntigravityRoute(Route):
             model, _ = self.agy.catalog.choose_offline(self._model_name(request), "")
             launch = self.launch(request, model)
             if _is_from_agent(request):
-                self._expect(launch, FEW_SPARES, image=True)
+                self._expect(launch, MANY_SPARES, image=True)
             else:
                 self._expect(launch, 1)
 
