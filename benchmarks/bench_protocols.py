@@ -251,8 +251,9 @@ def measure(scratch, peers):
         gateway = stack.enter_context(Gateway(user))
         ours = Server("harness", gateway.port, gateway.process.pid, (*DELTA_MARKS,))
         # LiteLLM loads so much for a path's first requests that it would time out a kept connection.
-        for server, path in [(server, path) for server in (ours, *others) for path in server.paths] * 2:
-            server.delta_rate(path, 1)
+        for server in (ours, *others):
+            for path in server.paths * 2:
+                server.delta_rate(path, 1)
         for path in ours.paths:
             yield from compare(path, mock, ours, [peer for peer in others if path in peer.paths])
         ours_alone = partial(ours.delta_rate, MESSAGES, 20_000)
