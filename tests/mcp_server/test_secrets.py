@@ -165,10 +165,50 @@ def test_at_most_1_in_100_files_of_installed_libraries_is_touched_and_none_is_he
         ("a.conf", "db_pass=@\r", "a(b[c9"),
         ("a.json", '{"password": "@"}', "密码很长很安全"),
         ("a.sql", "CREATE USER app WITH PASSWORD '@';", "letmein99"),
+        ("a.sql", "CREATE USER app IDENTIFIED BY '@';", "sunshine"),
+        ("env.list", "MAIL_PW=@", "sunshine"),
+        ("env.list", "DB_PASSWORD_REPLICA=@", "Winter2026!"),
+        ("a.yml", "password: &shared @", "sunshine"),
+        ("a.yml", "password:\r\n  @\r\nuser: me", "sunshine"),
+        ("a.yml", "- ROOT_PASSWORD=${ROOT:-@}", "sunshine"),
+        ("a.sh", ': "${DB_PASSWORD:=@}"', "sunshine"),
+        ("next.js/compose.yml", "POSTGRES_PASSWORD: @", "sunshine"),
+        ("a.yml", 'kind: Secret\ndata:\n\n# Ours\n  "url": @', "c3Vuc2hpbmU="),
+        ("a.json", '{"kind": "Secret", "data": {"url": "@"}}', "c3Vuc2hpbmU="),
+        ("a.json", '{\n  "name": "DB_PASSWORD",\n  "value": "@"\n}', "sunshine"),
+        ("a.json", '{"adminPassword": {\n  "value": "@"\n}}', "sunshine"),
+        ("a.toml", "password = '''@'''", "sunshine"),
+        ("a.tf", 'variable "db_password" {\n  type = string\n  default = "@"\n}', "sunshine"),
+        ("a.xml", '<property name="connection.password">@</property>', "Winter2026!"),
+        ("a.xml", "<password>\n  <![CDATA[@]]>\n</password>", "sunshine"),
+        ("a.plist", "<key>ClientSecret</key>\n<string>@</string>", "sunshine"),
+        ("a.py", 'connect("host=db password=@ dbname=app")', "Winter2026!"),
+        ("a.py", 'get(url, auth=("admin", "@"))', "sunshine"),
+        ("a.c", 'const char password[] = "@";', "sunshine"),
+        ("a.cs", 'string Password { get; set; } = "@";', "sunshine"),
+        ("a.rs", 'let password = String::from("@");', "sunshine"),
+        ("a.sh", "mysql -u root -p@ app", "sunshine"),
+        ("a.sh", "sshpass -p '@' ssh db", "sunshine"),
+        ("Dockerfile", "RUN echo 'root:@' | chpasswd", "sunshine"),
+        ("README.md", "**Password:** `@`", "sunshine"),
     ],
 )
 def test_a_password_that_a_person_chose_is_replaced_and_its_line_stays(scanner, name, line, value):
     assert cleaned(scanner, name, line.replace("@", value)) == line.replace("@", "[secret removed]")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "passwords:\n  - {}\n  - {}\nuser: me2345678",
+        'passwords = ["{}", "{}"]',
+        "app:{}@tcp(db)/app jdbc:oracle:thin:scott/{}@db",
+    ],
+)
+def test_each_password_of_a_list_or_of_a_connection_string_is_replaced(scanner, form):
+    assert cleaned(scanner, "a.yml", form.format("Winter2026", "Summer2027")) == form.format(
+        *["[secret removed]"] * 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -183,6 +223,14 @@ def test_a_password_that_a_person_chose_is_replaced_and_its_line_stays(scanner, 
         ("a.ts", "const password = form.password1;"),
         ("a.yml", "password: ${{ secrets.DB_PASSWORD }}"),
         ("a.yml", 'api_key: "<your key>"'),
+        ("a.yml", "password:\n  type: string\nsecrets:\n  - db_password\n"),
+        ("a.yml", "A: ${DB_PASSWORD:-} ${DB_PASSWORD:?is needed} ${DB_PASSWORD:-$OTHER}"),
+        ("a.yml", "secretName: tls-cert-2026\npassword_hasher: argon2id"),
+        ("a.py", "if not password:\n    return\nlogin(password=password1)"),
+        ("a.h", "#define EVP_PKEY_EC NID_X9_62_id_ecPublicKey"),
+        ("a.pm", "login(pass => $given->{pass});"),
+        ("a.html", '<label for="password">Kennwort</label>'),
+        ("a.sh", 'mysql -p"$PASSWORD" --port 3306; docker run -p 8080:8080 app; mysql -p database'),
         ("a.json", '{"password": "Password", "forgotPassword": "Forgot your password?"}'),
         ("locales/es/auth.json", '{"password": "Contraseña"}'),
     ],
@@ -193,7 +241,7 @@ def test_code_that_only_handles_secrets_is_left_alone(scanner, name, line):
 
 @pytest.mark.parametrize("line", ['SIGNING_KEY = "@"', "AUTH_TOKEN=@"])
 def test_a_very_long_secret_is_replaced_to_its_end_and_long_gaps_do_not_stall_the_scan(scanner, line):
-    gaps = f"password:{' ' * 50_000}\npassword = ({chr(10) * 50_000}"
+    gaps = f"{'password>word' * 20_000}\npassword:{' ' * 50_000}\npassword = ({chr(10) * 50_000}"
     text = cleaned(scanner, "a.sh", gaps + line.replace("@", Maker(6).text(9000)))
     assert text == gaps + line.replace("@", "[secret removed]")
 

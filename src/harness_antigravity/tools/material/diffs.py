@@ -114,7 +114,8 @@ class DiffReader:
 
     def _add(self, texts: dict[Change, tuple[bytes, bytes]], material: Material) -> None:
         forced = self._text_patches([change for change in texts if _BINARY in change.patch])
-        found = self._scanner.find([(change.path, text) for change, pair in texts.items() for text in pair])
+        named = (zip((change.old_path, change.path), pair, strict=True) for change, pair in texts.items())
+        found = self._scanner.find([version for pair in named for version in pair])
         for index, (change, versions) in enumerate(texts.items()):
             name, patch = self._prefix + change.path, forced.get(change.path, change.patch)
             if b"\n+" + LFS_POINTER in patch[:2000] or _BINARY in patch:
