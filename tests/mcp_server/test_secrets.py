@@ -3,14 +3,17 @@
 import base64
 import itertools
 import json
+import os
 import random
 import string
+import sys
 import sysconfig
+import time
 from pathlib import Path
 
 import pytest
 
-from harness_antigravity.tools.material.credential_files import is_credential_path
+from harness_antigravity.tools.material.credential_files import find_credential_files, is_credential_path
 from harness_antigravity.tools.material.secrets import SecretScanner, without_secrets
 from support.agy import inline
 from support.jobs import BG, DELEGATE
@@ -331,6 +334,21 @@ def test_no_agent_can_open_a_credential_file_and_its_task_goes_on(server, projec
         [note] = result["notes"]
         assert note.startswith("agy was denied")
         assert note.endswith(f"/{name}")
+
+
+def test_a_repeated_search_lists_only_changed_folders_and_finds_a_new_credential_file(project, monkeypatch):
+    write(project, {"a/b/code.py": "", "c/code.py": ""})
+    (project / "notes").symlink_to("a/b/.env")
+    # A folder is remembered only once it has been still for a while.
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 60)
+    assert find_credential_files([str(project)]).certain == []
+    write(project, {"a/b/.env": ""})
+    os.utime(project / "a/b", (0, 0))
+    listed = []
+    monkeypatch.setattr(os, "scandir", lambda path, real=os.scandir: listed.append(path) or real(path))
+    found = find_credential_files([str(project)]).certain
+    assert set(map(Path, found)) == {project / "notes", project / "a/b/.env"}
+    assert listed == [str(project / "a/b")] or sys.platform == "win32"
 
 
 def broken_scanner(user, source):

@@ -2,8 +2,11 @@
 
 import os
 import re
+import sys
+import time
 from collections import deque
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +37,9 @@ _SUSPECTS = re.compile(
     r"|.*\.(?:pem|tfvars|tfvars\.json)"
 )
 _MOST_ENTRIES = 200_000
+_MOST_REMEMBERED = 30_000
+#: Some disks count time in steps of two seconds, so a folder newer than this could change again unnoticed.
+_SETTLING_SECONDS = 3
 
 
 class CredentialFiles(NamedTuple):
@@ -45,6 +51,16 @@ class CredentialFiles(NamedTuple):
     suspects: list[str]
     #: False when the folders were too large to search to the bottom.
     is_complete: bool
+
+
+class _Listing(NamedTuple):
+    """One folder's entries by kind. Where a link leads can change with no change to the folder."""
+
+    entries: int
+    certain: list[str]
+    suspects: list[str]
+    folders: list[str]
+    links: list[str]
 
 
 def is_credential_folder(path: str) -> bool:
@@ -77,31 +93,52 @@ def find_credential_files(folders: Iterable[str]) -> CredentialFiles:
     """Search some folders, ignored files included and shallow ones first. It waits on the disk."""
     certain: list[str] = []
     suspects: list[str] = []
-    waiting, seen = deque(folders), 0
+    waiting, seen, settled = deque(folders), 0, time.time() - _SETTLING_SECONDS
     while waiting and seen < _MOST_ENTRIES:
         try:
-            with os.scandir(folder := waiting.popleft()) as listing:
-                entries = list(listing)
+            status = os.stat(folder := waiting.popleft())
+            # On Windows, some disks never change a folder's time.
+            is_settled = max(status.st_mtime, status.st_ctime) < settled and sys.platform != "win32"
+            stamp = status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+            listing = _remembered_listing(folder, stamp) if is_settled else _listing(folder)
         except OSError:
             continue
-        seen += len(entries)
-        in_credential_folder = _FOLDERS.search(folder.replace(os.sep, "/"))
-        for entry in entries:
-            path = entry.path.replace(os.sep, "/")
-            if entry.is_dir(follow_symlinks=False):
-                if is_credential_folder(path) and not _is_agys_own(path):
-                    certain.append(entry.path)
-                elif entry.name != ".git" and entry.name not in DEPENDENCIES:
-                    waiting.append(entry.path)
-            elif entry.is_symlink():
-                real = os.path.realpath(path)
-                if os.path.isfile(real) and any(map(is_credential_path, (path, Path(real).as_posix()))):
-                    certain += [entry.path, real]
-            elif is_credential_file(path) or in_credential_folder:
-                certain.append(entry.path)
-            elif _SUSPECTS.fullmatch(_original(entry.name)) and entry.is_file():
-                (certain if _is_agys_own(path) else suspects).append(entry.path)
+        seen += listing.entries
+        certain += listing.certain
+        suspects += listing.suspects
+        waiting += listing.folders
+        for link in listing.links:
+            real = os.path.realpath(link)
+            if os.path.isfile(real) and any(is_credential_path(Path(it).as_posix()) for it in (link, real)):
+                certain += [link, real]
     return CredentialFiles(certain, suspects, is_complete=not waiting)
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _remembered_listing(folder: str, stamp: tuple[int, ...]) -> _Listing:
+    """A folder's listing. Adding, removing or renaming an entry changes its `stamp`."""
+    return _listing(folder)
+
+
+def _listing(folder: str) -> _Listing:
+    with os.scandir(folder) as scan:
+        entries = list(scan)
+    found = _Listing(len(entries), [], [], [], [])
+    in_credential_folder = _FOLDERS.search(folder.replace(os.sep, "/"))
+    for entry in entries:
+        path = entry.path.replace(os.sep, "/")
+        if entry.is_dir(follow_symlinks=False):
+            if is_credential_folder(path) and not _is_agys_own(path):
+                found.certain.append(entry.path)
+            elif entry.name != ".git" and entry.name not in DEPENDENCIES:
+                found.folders.append(entry.path)
+        elif entry.is_symlink():
+            found.links.append(entry.path)
+        elif is_credential_file(path) or in_credential_folder:
+            found.certain.append(entry.path)
+        elif _SUSPECTS.fullmatch(_original(entry.name)) and entry.is_file():
+            (found.certain if _is_agys_own(path) else found.suspects).append(entry.path)
+    return found
 
 
 def _is_agys_own(path: str) -> bool:
