@@ -80,7 +80,7 @@ if TYPE_CHECKING:
     from harness.stdio import read_lines as read_lines
     from harness.tables import format_table as format_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "cli.invocation": "Invocation",
