@@ -233,3 +233,19 @@ def test_the_pool_in_use_has_the_last_place_after_the_clock_jumps(tmp_path, monk
     later = pool("run-later")
     earlier.exchange(1)
     assert (earlier.allowance(), later.allowance()) == (0, 1)
+
+
+def test_an_unused_pool_wakes_less_often_and_keeps_its_share(tmp_path, monkeypatch):
+    clock = [1000.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    for name in ("run-a", "run-b"):
+        (tmp_path / name).mkdir()
+    one, other = Budget(1, lambda: tmp_path / "run-a"), Budget(1, lambda: tmp_path / "run-b")
+    one.mark_used()
+    in_use = one.interval()
+    clock[0] += 60
+    one.exchange(1)
+    other.exchange(1)
+    clock[0] += 2 * one.interval()
+    other.exchange(1)
+    assert (one.interval() > in_use, other.allowance()) == (True, 0)

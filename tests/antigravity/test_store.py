@@ -179,3 +179,13 @@ async def test_the_latest_conversation_and_session_are_those_used_last_after_the
         assert await sessions.latest_conversation(user.cwd) == outcome.conversation.id
         assert [session.id for session in await sessions.within(user.cwd)] == ["after"]
         await store.aclose()
+
+
+async def test_a_server_that_runs_for_weeks_goes_on_deleting_old_lock_files(user, file, monkeypatch):
+    monkeypatch.setattr("harness_antigravity.conversations.locks._SWEEP_SECONDS", 0)
+    async with engine() as agy:
+        point = (await turn(agy, "x")).conversation
+        for name in ("first", "later"):
+            os.utime(stale := user.write(file.parent / "locks" / name, ""), (0, 0))
+            point = (await turn(agy, "x", point)).conversation
+            await until(lambda stale=stale: not stale.exists())

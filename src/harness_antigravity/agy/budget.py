@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from harness import write_atomically
 
-#: How often a pool with a claim must call `Budget.exchange`.
-EXCHANGE_SECONDS = 0.25
+#: The time between exchanges for a pool that was used within `_STEP_SECONDS`, and for any other.
+_IN_USE_SECONDS = 0.25
+_UNUSED_SECONDS = 1
 _SILENT_SECONDS = 3
 #: Each further process of a pool counts as if the pool had been unused for this much longer.
 _STEP_SECONDS = 30
@@ -64,6 +65,10 @@ class Budget:
     def allowance(self) -> int:
         """How many idle processes this pool may have, by what the others last said."""
         return share(self._size, self._used_at, self._others)
+
+    def interval(self) -> float:
+        """The seconds after which a pool with a claim must call `exchange` again."""
+        return _IN_USE_SECONDS if time.monotonic() < self._used_at + _STEP_SECONDS else _UNUSED_SECONDS
 
     def exchange(self, wanted: int) -> None:
         """Publish this pool's claim, and read the others'. A pool that cannot publish still gives way."""

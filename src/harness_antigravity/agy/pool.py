@@ -11,7 +11,7 @@ from typing import cast
 
 from harness import RouteError
 from harness_antigravity.agy.allocation import Limits, Slot, State, Want, decide
-from harness_antigravity.agy.budget import EXCHANGE_SECONDS, Budget
+from harness_antigravity.agy.budget import Budget
 from harness_antigravity.agy.call import Call, Conversation
 from harness_antigravity.agy.diagnosis import closing
 from harness_antigravity.agy.forecast import Forecast
@@ -193,7 +193,7 @@ class Pool:
             self._start_spare(cast(Launch, launch), now)
         self._wanted = plan.wanted
         if plan.wanted and not self._timer:
-            self._timer = asyncio.get_running_loop().call_later(EXCHANGE_SECONDS, self._tick)
+            self._timer = asyncio.get_running_loop().call_later(self._budget.interval(), self._tick)
 
     def _grant(self, want: Want, found: Slot | None, now: float) -> None:
         call, granted = self._queue.pop(want)

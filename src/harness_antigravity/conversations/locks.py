@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _RETRY_SECONDS = 0.02
 _KEPT_SECONDS = 7 * 86400
+_SWEEP_SECONDS = 86400
 
 
 class Locks:
@@ -25,6 +26,7 @@ class Locks:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._folder = ""
+        self._swept_at = 0.0
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
@@ -55,8 +57,8 @@ class Locks:
 
     def _file(self, kind: str, name: str) -> str:
         """The lock's path. Every release must choose the same one, since two may run side by side."""
-        if not os.path.isdir(self._folder):
-            self._folder = str(self._store.subfolder("locks"))
+        if not os.path.isdir(self._folder) or time.monotonic() > self._swept_at + _SWEEP_SECONDS:
+            self._folder, self._swept_at = str(self._store.subfolder("locks")), time.monotonic()
             asyncio.get_running_loop().run_in_executor(None, _sweep, self._folder)
         return os.path.join(self._folder, hashlib.sha256(ascii((kind, name)).encode()).hexdigest()[:32])
 
