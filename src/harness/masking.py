@@ -8,7 +8,7 @@ MASK = "***"
 _PASSWORD = re.compile(
     r"""
     # A token may stand where the user's name does, with no password or a dummy one.
-      (https?://) [^\s/:@?\#"']+ (?=(?::|:x-oauth-basic)?@[^\s/@]*(?:[/\s]|$))
+      ((?i:https?|wss?|socks\w{0,2})://) [^\s/:@?\#"']+ (?=(?::|:x-oauth-basic)?@[^\s/@]*(?:[/\s]|$))
     # A password may hold `@` itself, so it runs to the last one before the host.
     | (://[^\s/:]*:) [^\s/]* (?=@)
     # It may hold a slash that its owner did not escape, where what comes before that is no port.
@@ -20,18 +20,23 @@ _PASSWORD = re.compile(
 )
 # These are compiled on first use, because a cached dump needs none of them.
 _PARAMETER = r"""([?&;#]([\w.-]{1,64})=)[^\s&#"'`<>]+"""
-_ASSIGNMENT = r"""(?<![\w.-])(([\w.-]{1,64}+)(?:=|\\?"?:\ ?\\?"|:\ (?:Bearer\ |Basic\ )?))[^\s&;"'\\]+"""
+_ASSIGNMENT = r"""(?x)
+    (?<![\w.-]) ( ([\w.-]{1,64}+) (?: = | \\?"?:\ ?\\?" | :\ (?i:(?:Bearer|Basic|Token)\ )? ) ) [^\s&;"'\\]+
+"""
+_OPTION = r"""(?<!\S)(--([\w-]{1,64}+)\ ++["']?)(?!-)[^\s"']+"""
 _TOKEN = r"""(?x)
     (?<![\w-]) (?: sk-[\w-]{16,} | [sr]k_live_\w{16,} | AIza[\w-]{30,} | ya29\.[\w.-]{20,} | gh[pousr]_\w{20,}
     | github_pat_\w{20,} | glpat-[\w-]{16,} | xox[abprs]-[\w-]{10,} | (?:hf|gsk|npm)_[A-Za-z0-9]{30,}
     | AKIA[A-Z0-9]{16} | eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]+
-    | (?<=Bearer\ )(?=[a-zA-Z]*+[\d_.-]\w)[\w.~+/=-]{8,} )
+    | (?<=Bearer\ )(?=[a-zA-Z]*+[\d_.-]\w)[\w.~+/=-]{8,}
+    | (?: (?<=hooks\.slack\.com/services/) | (?<=discord\.com/api/webhooks/) ) [\w/-]{16,} )
   | -----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY-----[\s\S]*
 """
 _SECRET_ENDINGS = (
     *("token", "secret", "password", "passwd", "passphrase", "authorization", "cookie", "credential"),
     *("credentials", "apikey", "apikeys", "accesskey", "privatekey", "secretkey", "subscriptionkey"),
     *("authkey", "masterkey", "signingkey", "encryptionkey", "licensekey", "sessionkey", "appkey"),
+    *("secrets", "passwords", "accountkey", "clientkey"),
 )
 _SECRET_PARAMETERS = ("key", "auth", "sig", "pwd", "pass", "code")
 
@@ -41,7 +46,11 @@ def is_secret_name(name: object) -> bool:
     """Whether a key, variable, header or option of this name is likely to hold a secret."""
     word = str(name)
     folded = word.lower().replace("_", "").replace("-", "")
-    return folded.endswith(_SECRET_ENDINGS) or word.endswith(("_KEY", "_PASS", "_PAT", "-Key", "-Auth"))
+    return not word.startswith(("no-", "--no-")) and (
+        folded.rstrip("0123456789").endswith(_SECRET_ENDINGS)
+        or folded == "pass"
+        or word.endswith(("_KEY", "_PASS", "_PAT", "-Key", "-Auth"))
+    )
 
 
 def mask_urls(text: str) -> str:
@@ -55,6 +64,8 @@ def mask_text(text: str) -> str:
     """As `mask_urls`, and also hide well-known kinds of token, and what is assigned to a secret's name."""
     if "=" in text or ":" in text:
         text = re.sub(_ASSIGNMENT, _masked_assignment, mask_urls(text))
+    if "--" in text:
+        text = re.sub(_OPTION, _masked_assignment, text)
     return re.sub(_TOKEN, MASK, text) if len(text) > 14 else text
 
 

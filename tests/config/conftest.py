@@ -46,7 +46,7 @@ DEMO_PATCH = """\
         host: bundled.example
         port: 8080
 """
-ONLY_A_CHECK_RUNS_CODE = "import sys\nassert 'check' in sys.argv, 'plugin code ran'"
+ONLY_A_CHECK_RUNS_CODE = "import sys\nassert {'check', 'fix'} & {*sys.argv}, 'plugin code ran'"
 
 
 class Site:

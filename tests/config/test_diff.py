@@ -32,3 +32,15 @@ def test_diff_of_two_profiles_sees_a_difference_that_it_masks(user, site):
         "~ demo.apiKey: two -> one" in user.run("config", "diff", "work", "default", "--show-secrets").stdout
     )
     assert "there is no profile wrok" in user.run("config", "diff", "wrok", status=1).stderr
+
+
+def test_a_secret_is_masked_under_a_collections_name_or_by_its_random_look(user, site):
+    site.patch(
+        "- id: demo\n  merge:\n    extra:\n      apiKeys:\n        openai: s3cret\n"
+        "      openaiKey: s3cret0123456789abcdef\n      API_KEY_2: s3cret\n      sortKey: name\n"
+    )
+    for command in (["diff"], ["explain", "demo.extra"], ["explain", "demo.extra.apiKeys.openai"]):
+        shown = user.run("config", *command).stdout
+        assert "***" in shown
+        assert "s3cret" not in shown
+    assert "sortKey: name" in user.run("config", "diff").stdout

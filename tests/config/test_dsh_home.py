@@ -109,3 +109,12 @@ def test_harness_refuses_to_live_in_dshs_home(web, user):
         assert "--dsh-profile" in user.run(*command.split(), env=env, status=1).stderr
     web.config("check", env={"HARNESS_HOME": str(web.home)})
     assert sorted(web.home.rglob("*")) == before
+
+
+def test_looking_at_a_profile_that_dsh_has_not_made_yet_creates_nothing(web):
+    before = sorted(web.home.rglob("*"))
+    web.config("check", "--strict")
+    web.config("diff", "headless")
+    assert sorted(web.home.rglob("*")) == before
+    web.config("set", "session-title.maxTitleBytes", "60")
+    assert next(row for row in web.rows() if row["id"] == "session-title")["config"]["maxTitleBytes"] == 60

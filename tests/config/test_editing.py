@@ -417,3 +417,10 @@ def test_fix_keeps_a_machine_insert_that_another_profile_lives_on(user, site):
     site.profile("bare")
     assert "the only insert of demo in profile bare" in user.run("config", "fix", status=1).stderr
     assert site.machine_patch.read_text() == text
+
+
+def test_a_key_with_a_dot_is_no_member_of_a_shorter_key(user, site):
+    site.patch("- {id: demo, merge: {windows: {gpt-4: 1}}}")
+    user.run("config", "set", "demo.windows.gpt-4.1", "2")
+    assert site.written()["windows"] == {"gpt-4": 1, "gpt-4.1": 2}
+    assert "does not set demo.windows.gpt-4.5" in user.run("config", "unset", "demo.windows.gpt-4.5").stdout

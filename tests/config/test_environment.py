@@ -60,6 +60,7 @@ def test_the_schema_types_a_variable_or_its_fallback(rows, key, code, value, exp
         ),
         ("args", "process.env.V", "[s3cret", "demo.args must be a list"),
         ("retry", "process.env.V", "{s3cret: 1}", "variable V"),
+        ("windows", "process.env.V", "{s3cret: x}", "a value in demo.windows must be an integer"),
         ("level", "process.env.V", "s3cret", "must be one of low, high"),
         ("disabled", "process.env.V", "s3cret", "Set it to `true` or `false`"),
         ("host", "process.env.V ?? process.cwd()", "s3cret", "needs JavaScript"),
@@ -131,3 +132,21 @@ def test_check_fails_on_a_shell_variable_and_fix_respells_it(user):
     assert "write `!!js process.env.HTTPS_PROXY`" in user.run("config", "check", status=1).stdout
     user.run("config", "fix", env={"HTTPS_PROXY": "http://127.0.0.1:9"})
     assert file.read_text().endswith("proxy: !!js 'process.env.HTTPS_PROXY'  # mine\n")
+
+
+def test_check_and_fix_name_the_variable_where_a_plugin_quotes_its_value(user):
+    user.write("cordis.patch.yml", "- {id: default-model, merge: {provider: !!js process.env.V}}")
+    for command in ("check", "fix"):
+        done = user.run("config", command, env={"V": "s3cret"}, status=1)
+        assert "the default route $V " in done.stdout + done.stderr
+        assert "s3cret" not in done.stdout + done.stderr
+
+
+def test_check_reports_a_row_that_cannot_start_once_and_not_for_each_alias(user):
+    user.write(
+        "cordis.patch.yml",
+        "- {id: llm-antigravity, merge: {proxy: !!js process.env.UNSET}}\n"
+        "- {id: aliases, merge: {models: {a: antigravity-local/x, b: antigravity-local/y}}}\n",
+    )
+    report = json.loads(user.run("config", "check", "--json", status=1).stdout)
+    assert [problem["code"] for problem in report["problems"]] == ["unset-variable"]

@@ -157,3 +157,35 @@ async def test_a_running_host_takes_up_a_merge_and_keeps_its_proxy_against_a_dro
         user.configure(effort="low")
         await asyncio.to_thread(eventually, lambda: "the last good config stays" in caplog.text)
         assert (config()["proxy"], config()["effort"]) == ("http://127.0.0.1:9", "high")
+
+
+@pytest.mark.parametrize(
+    ("lower", "higher", "blocked"),
+    [
+        ("config: !!js process.env.V", "{port: 1}", True),
+        ("merge: {env: !!js process.env.V}", "{env: {b: c}}", True),
+        ("merge: {windows: !!js process.env.V}", "{windows: {b: 2}}", False),
+    ],
+)
+def test_a_merge_into_a_value_from_the_environment_is_no_silent_drop(site, lower, higher, blocked):
+    site.patch(f"- {{id: demo, {lower}}}")
+    site.machine(f"- {{id: demo, merge: {higher}}}")
+    profile = load(DEFAULT)
+    assert bool(profile.rows[0].obstacle) == blocked
+    assert "replaces it instead of adding to it" in (profile.rows[0].obstacle or profile.warnings[0])
+
+
+def test_a_misspelt_reset_is_named(site):
+    site.patch("- {id: demo, merge: {proxy: 'http://p:1'}}")
+    site.machine("- {id: demo, merge: {proxxy: null, retry: {time: null}, env: {any: null}, level: null}}")
+    first, second = load(DEFAULT).warnings
+    assert "demo.proxxy, so this null resets nothing" in first
+    assert "Did you mean `proxy`?" in first
+    assert "demo.retry.time," in second
+
+
+def test_a_row_in_a_replaced_group_is_not_told_to_merge(site):
+    member = "{id: in, name: demo-plugin, config: {%s}}"
+    site.patch(f"- insert: [{{id: g, group: true, config: [{member % 'proxy: p'}]}}]")
+    site.machine(f"- {{id: g, config: [{member % 'port: 1'}]}}")
+    assert load(DEFAULT).rows[1].obstacle.endswith("Restate here each key that should stay.")

@@ -1,6 +1,7 @@
 import pytest
 
 from harness import mask_urls
+from harness.masking import mask_text
 
 
 @pytest.mark.parametrize(
@@ -35,3 +36,19 @@ def test_a_password_is_hidden_and_nothing_else(text, password):
 )
 def test_what_only_looks_like_one_stays(text):
     assert mask_urls(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "wss://{}@example.com/",
+        "HTTPS://{}@example.com/",
+        "Authorization: Token {}",
+        "authorization: bearer {}",
+        "server --api-key {} --port 1 --no-token file",
+        "AccountName=a;AccountKey={}",
+        "https://hooks.slack.com/services/{}",
+    ],
+)
+def test_a_likely_secret_in_a_text_is_hidden_and_nothing_else(text):
+    assert mask_text(text.format("abcdefghijklmnopq")) == text.format("***")

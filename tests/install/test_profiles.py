@@ -103,3 +103,24 @@ def test_a_home_in_a_repository_stages_only_config_files(web, user):
         "profiles/web/cordis.patch.yml",
         "profiles/web/profile.yml",
     ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="imitates the folders of macOS and Windows through XDG")
+def test_one_folder_for_config_and_state_stages_only_config_files(web, user):
+    del user.env["HARNESS_HOME"]
+    user.env |= {f"XDG_{kind}_HOME": str(user.home) for kind in ("CONFIG", "STATE", "DATA")}
+    folder = user.home / "harness"
+    key = user.write(folder / "gateway-key", "left by an earlier release")
+    user.write(folder / ".gitignore", "!/mine.txt\n")
+    user.write(folder / "mine.txt", "")
+    web.add(Bundle())
+    web.run("config", "set", "greeter.mood", "bold")
+    web.answer()
+    commit(folder)
+    assert git(folder, "ls-files").split() == [
+        ".gitignore",
+        "mine.txt",
+        "profiles/web/cordis.patch.yml",
+        "profiles/web/profile.yml",
+    ]
+    assert key.read_text() == "left by an earlier release"

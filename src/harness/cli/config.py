@@ -198,7 +198,7 @@ def _fix(home: Home, args: argparse.Namespace) -> int:
             file=sys.stderr,
         )
     _warn(fixer.notes)
-    problems = found.problems
+    problems = _with_mounting(home, args, found)
     if problems:
         print(f"These need you to decide:\n\n{check_text(problems, found.quoter)}", file=sys.stderr)
     elif not fixer.fixes:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from harness.config.dialect import Dialect
 from harness.config.problems import ConfigError, Problem, Severity, brief
 from harness.config.read import read_patches
-from harness.config.row_checks import drop_problems, placeholder_problems
+from harness.config.row_checks import drop_problems, merge_problems, placeholder_problems
 from harness.config.rows import ROW_KEYS, Row, walk
 from harness.config.schema import Schema
-from harness.config.secrets import hide, mask_likely
+from harness.config.secrets import hide, mask_likely, telling_key
 from harness.config.syntax_errors import look_alike
 from harness.config.tree import Tree
 from harness.config.validate import SettingsValidator
@@ -217,7 +217,7 @@ class ComposedConfig:
             with self.blaming_schema(row.name):
                 return schema.mask(value, path)
         # A broken schema cannot say which settings are secret, so all are.
-        return hide(value) if row.name in self.broken_schemas else mask_likely(value, *path[-1:])
+        return hide(value) if row.name in self.broken_schemas else mask_likely(value, telling_key(path))
 
     def _apply(self, layer: Layer, content: bytes | Problem | None) -> None:
         patches: list[Map] = []
@@ -265,6 +265,7 @@ class ComposedConfig:
         if drops := [drop for drop in row.drops if drop.set_at.layer.is_users]:
             yield from drop_problems(row, drops, self.schema(row), self.dialect)
         if row.name in self.plugins:
+            yield from merge_problems(row, self.schema(row))
             yield from (it for it in placeholder_problems(row, self.schema(row)) if it.subject not in faulted)
 
     def _invalid_settings(self, row: Row) -> list[Problem]:

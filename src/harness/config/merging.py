@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from harness.config.values import ABSENT, KeyPath, Map, Place, is_mapping, look_up, new_map
+from harness.config.values import ABSENT, KeyPath, Map, Place, is_js, is_mapping, look_up, new_map
 
 
 class Drop(NamedTuple):
@@ -54,6 +54,15 @@ def dropped(below: Any, config: Any, place: Place, path: KeyPath = ()) -> Iterat
             yield from dropped(value, kept, place, (*path, key))
         elif kept is ABSENT:
             yield Drop((*path, key), value, below.places[key], place)
+
+
+def overwritten_expressions(below: Any, patch: Any, path: KeyPath = ()) -> Iterator[KeyPath]:
+    """Where a `merge` has a mapping over a `!!js` value, which it replaces instead of extending."""
+    if is_mapping(patch) and is_js(below):
+        yield path
+    elif is_mapping(patch) and is_mapping(below):
+        for key, value in patch.items():
+            yield from overwritten_expressions(below.get(key), value, (*path, key))
 
 
 def restates(settings: Any, path: KeyPath) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from harness.config.secrets import hide, mask_likely
+from harness.config.secrets import hide, mask_likely, telling_key
 from harness.config.values import ABSENT, KeyPath, is_js, is_mapping, plain, rebuilt
 
 Part = dict[str, Any]
@@ -81,7 +81,7 @@ class Schema:
         """The value at `path` with its secrets hidden: those that are marked, and the likely ones."""
         if self._has_secrets:
             value = hide(value) if self.is_secret(path) else self._mask(value, self.at(path))
-        return mask_likely(value, *path[-1:])
+        return mask_likely(value, telling_key(path))
 
     @cached_property
     def targets(self) -> dict[int, Any]:

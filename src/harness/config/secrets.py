@@ -1,10 +1,13 @@
 """Hides the secrets in a row's values, whether or not a schema marks them."""
 
+import re
 from typing import Any
 
 from harness.config.environment import parse_reference
-from harness.config.values import JS, is_js, rebuilt
+from harness.config.values import JS, KeyPath, is_js, rebuilt
 from harness.masking import MASK, is_secret_name, mask_text
+
+_RANDOM = r"(?=[\w+/=.:-]{20,512}\Z)(?=.*\d).*[A-Za-z0-9]{16}.*"
 
 
 def hide(value: Any) -> Any:
@@ -20,7 +23,7 @@ def hide(value: Any) -> Any:
 def mask_likely(value: Any, key: str | int = "") -> Any:
     """A value that stands under `key`, without what its key's name or its own shape shows to be secret."""
     if isinstance(value, str):
-        return hide(value) if is_secret_name(key) else mask_text(value)
+        return hide(value) if is_secret_name(key) or _is_random_key(value, key) else mask_text(value)
     if isinstance(value, list):
         return rebuilt(
             value, lambda index, item: mask_likely(item, (index and _option(value[index - 1])) or key)
@@ -32,11 +35,22 @@ def mask_likely(value: Any, key: str | int = "") -> Any:
         reference = parse_reference(value[JS])
         if is_secret_name(key) or (reference and is_secret_name(reference.name)):
             return hide(value)
-    masked = rebuilt(value, lambda step, item: mask_likely(item, step))
+    masked = rebuilt(value, lambda step, item: mask_likely(item, telling_key((key, step))))
     # `{name: API_KEY, value: …}` is the other common way to list variables and headers.
     if "value" in value and is_secret_name(str(value.get("name"))):
         masked["value"] = hide(value["value"])
     return masked
+
+
+def telling_key(path: KeyPath) -> str | int:
+    """The key that says what a value is: its own, or that of a collection of secrets such as `apiKeys`."""
+    collections = (key for key in path if str(key).lower().endswith("s") and is_secret_name(key))
+    return next(collections, path[-1] if path else "")
+
+
+def _is_random_key(text: str, name: str | int) -> bool:
+    """A name such as `key` or `openaiKey` may hold anything, so there the value must look random too."""
+    return str(name).lower().endswith(("key", "auth")) and bool(re.fullmatch(_RANDOM, text))
 
 
 def _option(item: Any) -> str:

@@ -80,9 +80,10 @@ def _keys(words: list[str], schema: Schema | None, config: Any) -> KeyPath:
         written = look_up(config, path)
         known = {*(schema.keys(path) if schema else ()), *(written if isinstance(written, dict) else ())}
         length = next((n for n in range(len(words), 0, -1) if ".".join(words[:n]) in known), 0)
-        if not length:
-            # A new key of a map of scalars, such as a model's id, takes all the rest.
-            types = schema.types((*path, ".".join(words))) if schema else []
-            length = len(words) if types and "object" not in types else 1
+        if schema and ".".join(words[:length]) not in schema.keys(path):
+            # A key of a map of scalars takes all the rest: `gpt-4.1` is no member of `gpt-4`.
+            types = schema.types((*path, ".".join(words)))
+            length = len(words) if types and "object" not in types else length
+        length = length or 1
         path, words = (*path, ".".join(words[:length])), words[length:]
     return path

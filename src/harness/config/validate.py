@@ -128,6 +128,9 @@ class SettingsValidator:
         # A rule of the whole mapping may fail on what a variable left out, or added.
         if names := [name for at, name in variables.items() if at[: len(path)] == path[: len(at)]]:
             rule = f": {words}" if isinstance(words, str) else f" {_expectation(error)}"
+            for at in variables:
+                if at != path and at == path[: len(at)]:  # The keys inside a value are part of it.
+                    setting = f"a value in {dotted((row_id, *at))}"
             fix = f"Its value comes from the environment variable {' or '.join(names)}. Correct that."
             yield Problem(Severity.NO_EFFECT, "bad-variable", setting + rule, here, fix, blocks=True)
         elif isinstance(words, str):

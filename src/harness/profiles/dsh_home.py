@@ -6,7 +6,9 @@ import shlex
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -49,7 +51,8 @@ class DshHome(Home):
     def bundles(self, profile: str, inputs: Inputs) -> Bundles:
         found = DshProfile.find(profile)
         if profile not in self._dumps:
-            self._dumps[profile] = _dump_bundles(found)
+            with _home_to_ask(found) as home:
+                self._dumps[profile] = _dump_bundles(DshProfile(home, profile))
         if self._schemas is None:
             self._schemas = _known_schemas()
         dump = self._dumps[profile]
@@ -61,6 +64,16 @@ class DshHome(Home):
             if "skipping profile bundle" in line
         ]
         return Bundles(_layers(dump.stdout), self._schemas, skipped)
+
+
+@contextmanager
+def _home_to_ask(profile: DshProfile) -> Iterator[Path]:
+    """The profile's home, or a temporary one where dsh would create the profile just to list its rows."""
+    if (profile.folder / DshHome.manifest_name).exists():
+        yield profile.home
+    else:
+        with tempfile.TemporaryDirectory(prefix="harness-dsh-") as folder:
+            yield Path(folder)
 
 
 def _dump_bundles(profile: DshProfile) -> "subprocess.CompletedProcess[str]":

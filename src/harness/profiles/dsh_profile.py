@@ -141,8 +141,9 @@ class DshProfile:
 
 
 def existing_profiles(home: Path) -> list[str]:
-    """The profiles that dsh has made in a home."""
-    return sorted(file.parent.name for file in home.glob("profiles/*/package.json"))
+    """The profiles that dsh has made in a home, and the shipped ones that so far have only a patch."""
+    made = {file.parent.name for file in home.glob("profiles/*/package.json")}
+    return sorted(made | {name for name in _SHIPPED_PROFILES if DshProfile(home, name).patch.exists()})
 
 
 def _declared(package: Path, section: str, key: str) -> list[str]:

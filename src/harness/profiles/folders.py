@@ -1,13 +1,28 @@
 """Where files live on the user's machine."""
 
+import codecs
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import HarnessError
+from harness.files import write_atomically
 
 _PRIVATE = ("cache", "data", "state")
 _IGNORE_ALL = b"# Written by harness. This folder is for this machine alone, and may hold secrets.\n*\n"
+_HEADING = b"# harness keeps keys, conversations and packages here too, so git gets only the config files."
+_IGNORE_ALL_BUT_CONFIG = b"""
+# For another file of yours, add a line such as `!/machines/` below. Keep the first line.
+/*
+!/.gitignore
+!/cordis.patch.yml
+!/patch.schema.json
+!/profiles/
+/profiles/*/*
+!/profiles/*/cordis.patch.yml
+!/profiles/*/profile.yml
+
+"""
 
 
 def config_dir() -> Path:
@@ -51,9 +66,13 @@ def _home() -> Path | None:
 
 
 def _private_folder(kind: str, *, make: bool = True) -> Path:
-    """A folder for this machine alone. In `HARNESS_HOME`, which may be a repository, git ignores it."""
+    """A folder for this machine alone. Git ignores what it holds, since the config may be a repository."""
     if not (home := _home()):
-        return _system_folder(kind)
+        folder, config = _system_folder(kind), _system_folder("config")
+        if folder.is_relative_to(config) and (make or config.exists()):
+            with suppress(OSError):
+                _ignore_all_but_config(config)
+        return folder
     for name in _PRIVATE:
         marker = home / name / ".gitignore"
         with suppress(OSError):
@@ -61,6 +80,15 @@ def _private_folder(kind: str, *, make: bool = True) -> Path:
                 marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 marker.write_bytes(_IGNORE_ALL)
     return home / kind
+
+
+def _ignore_all_but_config(folder: Path) -> None:
+    """For macOS and Windows, which have one folder for config, state and data. The user's rules still win."""
+    file = folder / ".gitignore"
+    rules = file.read_bytes() if file.exists() else b""
+    if _HEADING not in rules:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(file, _HEADING + _IGNORE_ALL_BUT_CONFIG + rules.removeprefix(codecs.BOM_UTF8))
 
 
 def _system_folder(kind: str) -> Path:
