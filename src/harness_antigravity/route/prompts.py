@@ -49,7 +49,9 @@ class Prompts:
         request, start, mark = self._request, history.new_from, thread.details["mark"]
         if not mark and not self._needs_frame() and (text := bare_text(request.messages[start:])):
             return Prompt(text, resume=thread.conversation)
-        if mark and holds_mark(request, mark, history.answer_from):
+        # The other tools were searched when they were offered.
+        added = history.added_tools(thread.details)
+        if mark and holds_mark(replace(request, tools=tuple(added)), mark, history.answer_from):
             return None
         frame = self._frame(mark or self._marks.choose(request))
         sections = [] if mark else frame.opening(request.system)
@@ -59,7 +61,7 @@ class Prompts:
                 self.folder = earlier
             else:
                 sections.append(frame.moved(self.folder.as_posix()))
-        sections += frame.tools(history.added_tools(thread.details))
+        sections += frame.tools(added)
         sections += frame.corrections(history.rewritten_calls(thread.details), late=thread.details["late"])
         sections += frame.transcript(request.messages, start)
         sections += frame.rules(request, state_schema=self.states_schema)
