@@ -19,7 +19,9 @@ class State:
     def __init__(self, plugin: PluginContext) -> None:
         self.store = Store(plugin.state_dir)
         self.locks = Locks(self.store)
-        self.sessions = Sessions(self.store, plugin.config)
+        # The work on jobs looks at processes, so it is not brief.
+        self._brief_store = Store(plugin.state_dir, brief=True)
+        self.sessions = Sessions(self._brief_store, plugin.config)
         self.jobs = Jobs(self.store)
         self.metrics = Metrics()
         self.health: Readings[Any] = Readings()
@@ -34,4 +36,5 @@ class State:
 
     async def aclose(self) -> None:
         await self.health.aclose()
+        await self._brief_store.aclose()
         await self.store.aclose()
