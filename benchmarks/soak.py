@@ -69,8 +69,9 @@ class Rest(NamedTuple):
     children: int
 
 
-#: Bounded caches and stores fill.
-SLACK = Rest(megabytes=10, descriptors=0, children=0)
+#: SQLite's page caches and the store of responses fill. SQLite also keeps, for reuse, the descriptors of
+#: connections that overlapped during a reload.
+SLACK = Rest(megabytes=15, descriptors=3, children=0)
 
 
 class Http:
