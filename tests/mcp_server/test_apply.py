@@ -8,6 +8,7 @@ from support.mcp_client import Server, commit, edit, git, one_protocol, text_of,
 from support.user import eventually
 
 
+@one_protocol
 def test_apply_changes_nothing_unless_the_whole_patch_fits(server, agy, project):
     commit(project, BASE | {"src/a.py": "a"})
     task = inline(edit("added.txt", "new"), edit("edited.txt", "theirs\n"), "done")
@@ -101,6 +102,19 @@ def test_apply_keeps_each_files_permissions_and_names_those_that_it_cannot_carry
     assert {name: (project / name).stat().st_mode & 0o777 for name in expected} == expected
     assert (project / "private").read_text() == "private\nmore\n"
     assert any(note.endswith("permissions of: new") for note in data["notes"])
+
+
+@one_protocol
+def test_a_private_file_that_is_moved_and_edited_stays_private(server, project):
+    commit(project, {"private": "one\ntwo\nthree\n", "public": "four\n"})
+    (project / "private").chmod(0o600)
+    usual = (project / "public").stat().st_mode
+    work = "mv private moved; echo more >> moved; printf 'one\\nfive\\nsix\\n' > other"
+    server.call(
+        DELEGATE, action="apply", taskId=ended(server, delegate(server, project, work)["taskId"])["taskId"]
+    )
+    assert (project / "moved").stat().st_mode & 0o777 == 0o600
+    assert (project / "other").stat().st_mode == usual
 
 
 @pytest.mark.parametrize("more", ["true", "touch new"])

@@ -9,6 +9,7 @@ from support.mcp_client import commit, git, one_protocol, text_of
 from support.user import eventually
 
 
+@one_protocol
 def test_a_patch_reproduces_every_kind_of_change_although_the_base_moved(server, project, tmp_path):
     base = commit(project, BASE)
     for setting in ("diff.noprefix true", "diff.external false", "apply.whitespace fix"):
@@ -97,6 +98,7 @@ def test_a_checkout_that_fails_leaves_no_branch_and_no_worktree(server, project)
     assert len(git(project, "worktree", "list").splitlines()) == 1
 
 
+@one_protocol
 def test_nothing_is_removed_that_is_running_or_could_not_be_saved(server, project):
     commit(project, BASE)
     started = delegate(server, project, "git init --quiet inner && touch inner/work new && sleep 60")
@@ -126,6 +128,7 @@ def test_nothing_is_removed_that_is_running_or_could_not_be_saved(server, projec
         ({"autoTest": "make test"}, "skipPermissions"),
     ],
 )
+@one_protocol
 def test_a_bad_delegation_is_refused_at_the_start(server, project, arguments, named):
     commit(project, BASE)
     assert named in server.error(DELEGATE, task="x", workingDir=project, **arguments)

@@ -80,6 +80,7 @@ def test_a_job_whose_closing_words_agy_retried_has_completed(server, project):
 
 
 @pytest.mark.parametrize(("signal", "stubborn"), [("SIGINT", False), ("SIGTERM", True), ("SIGKILL", False)])
+@one_protocol
 def test_stop_ends_the_whole_tree(server, agy, project, signal, stubborn):
     agy.configure(ignore_signals=stubborn)
     task = start(server, shell("touch started; sleep 60"), workingDir=project, skipPermissions=True)

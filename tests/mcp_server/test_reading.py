@@ -28,6 +28,7 @@ CREDENTIALS = {
 
 
 @pytest.mark.parametrize("repository", [True, False])
+@one_protocol
 def test_a_digest_sends_the_text_that_git_does_not_ignore(server, agy, project, tmp_path, repository):
     wanted = {
         ".env.example": "A=",
@@ -72,6 +73,7 @@ def test_a_digest_sends_the_text_that_git_does_not_ignore(server, agy, project, 
     assert sent(digest(server, alias, f"{alias}/app.vue", f"{alias}/away.txt", dryRun=True)) == ["app.vue"]
 
 
+@one_protocol
 def test_a_digest_follows_nested_repositories_and_folders_named_outside(server, project, tmp_path):
     commit(project, {"a.py": "a", "gone.py": "b", ".gitignore": "scratch/"})
     (project / "gone.py").unlink()
@@ -83,6 +85,7 @@ def test_a_digest_follows_nested_repositories_and_folders_named_outside(server, 
     assert sent(digest(server, project / "scratch", dryRun=True)) == ["c.py"]
 
 
+@one_protocol
 def test_filters_and_caps_are_all_accounted_for(server, agy, project):
     files = {"a.py": "汉" * 3000, "b.py": "b" * 5000, "c.md": "c", "d_test.py": "d", "e.py": "e" * 5000}
     write(project, files | {"sub/f.py": "f"})
@@ -97,6 +100,7 @@ def test_filters_and_caps_are_all_accounted_for(server, agy, project):
     assert "汉" * 1333 + "\n" in agy.heard()
 
 
+@one_protocol
 def test_odd_names_and_encodings_stay_readable(server, agy, project):
     write(
         project, {"-n [1]*.txt": "\ufeffmarked", "latin.txt": b"caf\xe9", os.fsdecode(b"\xff\n.txt"): "odd"}
@@ -108,6 +112,7 @@ def test_odd_names_and_encodings_stay_readable(server, agy, project):
     assert sent(digest(server, project, "-n [1]*.txt", dryRun=True)) == ["-n [1]*.txt"]
 
 
+@one_protocol
 def test_a_missing_path_or_nothing_to_read_is_an_error(server, agy, project):
     write(project, {"a.py": "a", ".env": "x"})
     ask = {"question": "?", "workingDir": project}
@@ -123,6 +128,7 @@ def big_tree(folder, files, size):
 
 
 @pytest.mark.parametrize(("files", "is_split"), [(2, False), (8, True)])
+@one_protocol
 def test_all_of_a_large_digest_reaches_the_model_in_the_calls_foretold(server, agy, project, files, is_split):
     big_tree(project, files, 120_000)
     agy.when("What is it", {"recall": r"M\d+[ab]"})
@@ -142,6 +148,7 @@ def test_all_of_a_large_digest_reaches_the_model_in_the_calls_foretold(server, a
     assert max(len(message["text"].encode()) for message in agy.received()) <= 150_000
 
 
+@one_protocol
 def test_a_failed_part_fails_the_digest_and_keeps_what_was_learnt(server, agy, project):
     big_tree(project, 8, 120_000)
     agy.when(r"M7b", {"sleep": 0.5}, {"fail": "quota"})
@@ -161,6 +168,7 @@ def test_parts_fit_and_hold_every_byte_in_order(texts, room):
     assert "".join(text.decode() for part in parts for text in part[1::2]) == "".join(texts)
 
 
+@one_protocol
 def test_a_review_covers_edits_and_new_files_but_no_secret(server, agy, project, tmp_path):
     tracked = {
         "a.py": "old\n",
@@ -195,6 +203,7 @@ def test_a_review_covers_edits_and_new_files_but_no_secret(server, agy, project,
     assert "Looks fine" in text_of(result)
 
 
+@one_protocol
 def test_a_review_takes_a_commit_or_a_branch(server, agy, project):
     first = commit(project, {"first.py": "1\n"})
     git(project, "switch", "--quiet", "--create", "topic")
@@ -229,6 +238,7 @@ def test_a_file_that_was_committed_by_mistake_and_is_now_ignored_is_not_reviewed
     assert "hunter2" not in agy.heard()
 
 
+@one_protocol
 def test_a_review_works_before_the_first_commit_and_only_in_a_repository(server, agy, project):
     assert "git repository" in server.error(REVIEW, workingDir=project)
     git(project, "init", "--quiet")
@@ -237,6 +247,7 @@ def test_a_review_works_before_the_first_commit_and_only_in_a_repository(server,
 
 
 @pytest.mark.parametrize("argument", ["commit", "base"])
+@one_protocol
 def test_a_revision_never_becomes_an_option(server, project, argument):
     commit(project, {"keep": "mine"})
     for value in (f"--output={project}/keep", "^main", "no-such-branch"):
@@ -244,6 +255,7 @@ def test_a_revision_never_becomes_an_option(server, project, argument):
     assert (project / "keep").read_text() == "mine"
 
 
+@one_protocol
 def test_a_large_review_drops_no_file_and_cannot_write(server, agy, project):
     commit(project, {"a": "a"})
     big_tree(project, 4, 100_000)
@@ -254,6 +266,7 @@ def test_a_large_review_drops_no_file_and_cannot_write(server, agy, project):
     assert not (project / "b").exists()
 
 
+@one_protocol
 def test_a_review_copes_with_a_conflict_and_with_files_that_were_only_touched(server, agy, project):
     commit(project, {"both.py": "base\n", "mode.sh": "x\n", "touched.py": "x\n", "gone.py": "deleted line\n"})
     git(project, "switch", "--quiet", "--create", "topic")
@@ -276,6 +289,7 @@ def test_a_review_copes_with_a_conflict_and_with_files_that_were_only_touched(se
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@one_protocol
 def test_marked_utf16_is_text_and_is_screened_like_any_other(server, agy, project, encoding):
     texts = {"long.ps1": "Write-Host 你好\n" * 8000 + "the end", "key.txt": 'PASSWORD = "hunter2"'}
     write(project, {name: f"\ufeff{text}".encode(encoding) for name, text in texts.items()})

@@ -64,6 +64,13 @@ def test_a_large_patch_or_log_is_named_and_a_long_answer_is_whole(server, projec
 
 
 @one_protocol
+def test_a_long_label_does_not_empty_the_list_of_jobs(server, project):
+    task = server.data(BG, action="start", prompt="x", label="L" * 30_000, workingDir=project)["task"]
+    assert server.data(BG, action="list")["tasks"][0]["taskId"] == task["taskId"]
+    ended(server, task["taskId"])
+
+
+@one_protocol
 def test_jobs_are_listed_within_the_limit_whatever_a_later_release_stored(server, project):
     commit(project, BASE)
     task = ended(server, delegate(server, project, "true")["taskId"])["taskId"]

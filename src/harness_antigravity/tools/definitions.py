@@ -70,8 +70,9 @@ _TASK_ID = _text("The id that start returned.")
 _ASK = Definition(
     "ask-antigravity",
     "ask:ask",
-    "Put a question or a task to Antigravity's agent, which can read the project. Give a sessionId to go on "
-    "with the same conversation later; follow-ups answer much sooner.",
+    "Put a question or a task to Antigravity's agent, which can read the project apart from credential "
+    "files such as .env. Give a sessionId to go on with the same conversation later; follow-ups answer "
+    "much sooner.",
     _ACTS,
     _object(
         "prompt",
@@ -103,8 +104,8 @@ _ASK = Definition(
 _BATCH = Definition(
     "batch-antigravity",
     "batch:batch",
-    "Run several independent tasks, each in its own conversation. agy may edit files in the project, and "
-    "runs no commands.",
+    "Run several independent tasks, each in its own conversation. agy may edit files in the project, apart "
+    "from credential files such as .env, and runs no commands.",
     _ACTS,
     _object(
         "tasks",
@@ -201,7 +202,8 @@ _BACKGROUND = Definition(
     "bg-antigravity",
     "background:background",
     "Run a long task in the background, where it outlives this server. agy may edit files in the project, "
-    "and runs no commands. start returns a taskId; wait returns the answer.",
+    "apart from credential files such as .env, and runs no commands. start returns a taskId; wait returns "
+    "the answer.",
     _ACTS,
     _object(
         "action",

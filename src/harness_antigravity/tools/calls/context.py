@@ -31,7 +31,9 @@ def using_route(plugin: PluginContext) -> Iterator[AntigravityRoute]:
     route = plugin.host.routes_by_row().get(row)
     if not isinstance(route, AntigravityRoute):
         problem = f"{plugin.id}.route names the row {row}, which is not a running Antigravity route."
-        raise HarnessError("\n".join([problem, *(plugin.host.failures or ["Enable it, or name another."])]))
+        fixes = plugin.host.failures or ["Enable it, or name another."]
+        rest = "review-changes, digest-antigravity and brainstorm need no agy: `harness models` lists models."
+        raise HarnessError("\n".join([problem, *fixes, rest]))
     with plugin.host.using(route):
         yield route
 

@@ -171,7 +171,10 @@ class _AgentTurn:
             if not (outcome.error or call.original):
                 interrupted.pop_all()
         if denials.credentials:
-            self._context.note(f"agy was denied these credential files: {some(list(denials.credentials))}")
+            self._context.note(
+                "agy was denied these credential files, which it may never read or change. Any part of the "
+                f"task that needs them is left to you: {some(list(denials.credentials))}"
+            )
         return outcome
 
 

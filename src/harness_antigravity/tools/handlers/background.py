@@ -45,10 +45,8 @@ def new_job(context: ToolContext, launch: Launch, prompt: str, preview: str) -> 
     """A job's record and its call of agy. It refuses now what is sure to fail later."""
     context.agy.executable()
     check_room(launch.model, context.agy.settings, 0, prompt)
-    preview = preview[:_PREVIEW_CHARACTERS]
-    job = Job(
-        os.urandom(6).hex(), launch.workspace, preview, time.time(), context.text("label"), launch.model
-    )
+    preview, label = preview[:_PREVIEW_CHARACTERS], context.text("label")[:_PREVIEW_CHARACTERS]
+    job = Job(os.urandom(6).hex(), launch.workspace, preview, time.time(), label, launch.model)
     return job, replace(context.call(launch, prompt), timeout_ms=context.timeout_ms("jobTimeoutMs"))
 
 

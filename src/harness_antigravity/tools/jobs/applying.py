@@ -11,6 +11,7 @@ import shlex
 import shutil
 import stat
 import sys
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -111,12 +112,21 @@ def _origins(git: Git, patch: bytes) -> dict[str, tuple[str, bool]]:
         if not header:
             origins[name] = name, b"\nold mode " in each[: each.find(b"\n") + 20]
         elif header["fate"] == b"deleted":
-            deleted[header["old"], header["mode"]] = name
+            deleted |= dict.fromkeys([header["old"], *_lines(each)], (name, header["mode"]))
         else:
-            added[name] = header["new"], header["mode"]
-    return origins | {
-        name: (deleted[content], False) for name, content in added.items() if content in deleted
-    }
+            added[name] = header, each
+    # As git does, take a new file for a moved one when most of its lines were in that.
+    for name, (header, each) in added.items() if deleted else ():
+        marks = [header["new"]] if header["new"] in deleted else _lines(each)
+        for (old_name, old_mode), shared in Counter(filter(None, map(deleted.get, marks))).most_common(1):
+            if 2 * shared > len(marks):
+                origins[name] = old_name, old_mode != header["mode"]
+    return origins
+
+
+def _lines(patch: bytes) -> list[bytes]:
+    """The lines with any words in them, of a file that a patch adds or deletes."""
+    return re.findall(rb"(?m)^[-+](?=.*\w)(.*\n)", patch.partition(b"\n@@")[2])
 
 
 class _Backup:
