@@ -217,13 +217,14 @@ def test_a_plan_is_validated(server, agy, project):
 @pytest.mark.parametrize("hooks", [{}, {".agents/hooks.json": "{}"}], ids=["plain", "with hooks"])
 def test_a_plan_can_read_but_cannot_write_or_run_anything(server, agy, project, hooks):
     commit(project, {"a.py": "code", **hooks})
+    earlier = agy.events("hook")
     reading = {"tool": "view_file", "args": {"AbsolutePath": "a.py"}}
     arguments = {"workingDir": project, "format": "markdown"}
     assert server.text("plan-antigravity", goal=inline(reading, "# Plan"), **arguments) == "# Plan"
     for step in (edit(project / "b", "x"), shell(f"touch '{project}/b'")):
         server.begin("plan-antigravity", goal=inline(step | {"force": True}, "# Plan"), **arguments).result()
     assert not (project / "b").exists()
-    assert not agy.events("hook")
+    assert agy.events("hook") == earlier
 
 
 def test_a_plans_copy_is_free_of_a_repository_around_the_cache_and_goes_with_a_killed_server(user, project):

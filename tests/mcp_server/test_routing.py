@@ -84,3 +84,11 @@ def test_a_batch_goes_on_when_an_edit_replaces_its_route(user):
         )
         gate.touch()
         assert [each.get("output") for each in batch.result().structured_content["results"]] == ["one", "two"]
+
+
+def test_config_check_fails_when_the_tools_name_no_agy_route_but_not_without_agy(user):
+    user.configure("tools-antigravity", route="nosuch")
+    result = user.run("config", "check", status=1)
+    assert "config set tools-antigravity.route llm-antigravity" in result.stdout + result.stderr
+    Scripted(user).configure(TOOLS_ON)
+    user.run("config", "check")

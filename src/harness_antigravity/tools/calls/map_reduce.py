@@ -133,7 +133,8 @@ async def _capacity(context: ToolContext) -> _Capacity:
             with suppress(RouteError), host.using(route):
                 await route.models()
         if not (window := route.describe(model).window):
-            context.note(f"The window of {member} is not known, so {_ASSUMED_WINDOW:,} tokens were assumed.")
+            shown = member.rstrip("/")
+            context.note(f"The window of {shown} is not known, so {_ASSUMED_WINDOW:,} tokens were assumed.")
         windows.append(window or _ASSUMED_WINDOW)
     return _Capacity(min(windows) * _BYTES_PER_TOKEN, is_agy)
 
