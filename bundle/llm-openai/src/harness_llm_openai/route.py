@@ -27,6 +27,8 @@ _QUIRKS_SECONDS = 600
 class OpenAIRoute(Route):
     """The models of one server."""
 
+    reads_reasoning = True
+
     def __init__(self, row: str, config: Mapping[str, Any]) -> None:
         self.name = config["provider"]
         self.label = f"{self.name} (OpenAI-compatible)"
