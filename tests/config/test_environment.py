@@ -130,7 +130,8 @@ def test_check_fails_on_a_shell_variable_and_fix_respells_it(user):
         "cordis.patch.yml", "- id: llm-antigravity\n  merge:\n    proxy: ${HTTPS_PROXY}  # mine\n"
     )
     assert "write `!!js process.env.HTTPS_PROXY`" in user.run("config", "check", status=1).stdout
-    user.run("config", "fix", env={"HTTPS_PROXY": "http://127.0.0.1:9"})
+    done = user.run("config", "fix", env={"HTTPS_PROXY": "http://127.0.0.1:9"})
+    assert "config check` to test the rows too" in done.stderr
     assert file.read_text().endswith("proxy: !!js 'process.env.HTTPS_PROXY'  # mine\n")
 
 

@@ -198,11 +198,15 @@ def _fix(home: Home, args: argparse.Namespace) -> int:
             file=sys.stderr,
         )
     _warn(fixer.notes)
-    problems = _with_mounting(home, args, found)
+    # Mounting costs as much as a repair. Without it, "nothing to fix" could be said of a failing profile.
+    problems = found.problems if fixer.fixes else _with_mounting(home, args, found)
     if problems:
         print(f"These need you to decide:\n\n{check_text(problems, found.quoter)}", file=sys.stderr)
     elif not fixer.fixes:
         print("nothing to fix", file=sys.stderr)
+    elif not (args.dry_run or fixer.composed.dialect.dsh):
+        check = fixer.composed.dialect.commands.check
+        print(f"The files have no problem left. Run `{check}` to test the rows too.", file=sys.stderr)
     return 0 if passes(problems) else 1
 
 
