@@ -65,3 +65,10 @@ def test_the_core_commands_and_help_work_on_a_broken_profile(user, file, text):
         assert user.run(*words, status=None).stdout
     assert "error    config" in user.run("doctor", status=1).stdout
     assert user.run("ask", "hi", status=1).stderr.startswith("error: ")
+
+
+def test_config_check_finds_a_misspelt_name_among_the_disabled_tools(user):
+    user.configure("mcp-server", disabledTools=["brainstorm", "delegate-antigravty"])
+    done = user.run("config", "check", "--strict", status=1)
+    assert "Did you mean delegate-antigravity?" in done.stdout + done.stderr
+    assert "named brainstorm" not in done.stdout + done.stderr

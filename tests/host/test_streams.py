@@ -107,3 +107,21 @@ def test_a_schema_never_makes_us_fetch_a_reference(tmp_path):
 def test_a_schema_whose_draft_is_no_text_is_an_invalid_request(draft):
     with pytest.raises(harness.RouteError, match="INVALID_REQUEST"):
         harness.check_schema({"$schema": draft})
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("reads", [False, True])
+async def test_only_a_route_that_asks_for_it_gets_earlier_reasoning(rows, reads):
+    rows(a={})
+    earlier = harness.Message("assistant", (harness.Reasoning("hm", "signed"), harness.Text("hi")))
+    seen = []
+
+    def answer(route, request):
+        seen.extend(request.messages[0].content)
+        return route.stream(request)
+
+    async with harness.open_host() as host:
+        host.routes["parrot"].reads_reasoning = reads
+        request = harness.Request((earlier, harness.Message.user('["ok"]')))
+        assert harness.Answer.of([chunk async for chunk in host.stream(request, answer=answer)]).text == "ok"
+    assert tuple(seen) == earlier.content[not reads :]

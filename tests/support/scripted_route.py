@@ -70,6 +70,7 @@ class Scripted:
 
 class Route(harness.Route):
     label = "Scripted"
+    reads_reasoning = True
 
     def __init__(self, config):
         self.name = config["provider"]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from harness.llm.chunks import Chunk, Finish
 from harness.llm.effort import nearest_effort
 from harness.llm.guard import guarded
-from harness.llm.request import Request
+from harness.llm.request import Reasoning, Request
 from harness.llm.route import Route
 from harness.llm.stop import until_stop
 
@@ -19,9 +19,9 @@ async def dispatch(route: Route, request: Request, answer: Answerer | None) -> A
     """The route's answer, with what the host does for every route: effort, stop sequences, who answered."""
 
     async def start(cleanup: AsyncExitStack) -> AsyncIterator[Chunk]:
-        fitted = request
+        fitted = request if route.reads_reasoning else _without_reasoning(request)
         if request.nearest_effort and request.effort and (levels := route.describe(request.model).efforts):
-            fitted = replace(request, effort=nearest_effort(request.effort, levels))
+            fitted = replace(fitted, effort=nearest_effort(request.effort, levels))
         if request.schema is not None:
             fitted = replace(fitted, stop=())  # Half of a JSON value fits no schema.
         chunks = answer(route, fitted) if answer else route.stream(fitted)
@@ -32,3 +32,14 @@ async def dispatch(route: Route, request: Request, answer: Answerer | None) -> A
             if isinstance(chunk, Finish):
                 chunk = replace(chunk, route=route.name, model=chunk.model or request.model)
             yield chunk
+
+
+def _without_reasoning(request: Request) -> Request:
+    messages = []
+    for message in request.messages:
+        kept = tuple(block for block in message.content if not isinstance(block, Reasoning))
+        if len(kept) == len(message.content):
+            messages.append(message)
+        elif kept:
+            messages.append(replace(message, content=kept))
+    return replace(request, messages=tuple(messages))

@@ -53,6 +53,8 @@ class Route(ABC):
     label: str = ""
     #: The environment variables that hold its credentials, for a client that hides those from its children.
     secret_variables: tuple[str, ...] = ()
+    #: True to get the `Reasoning` blocks of earlier answers. The host takes them out for any other route.
+    reads_reasoning: bool = False
 
     @abstractmethod
     def stream(self, request: Request) -> AsyncGenerator[Chunk, None]:

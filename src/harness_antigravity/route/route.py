@@ -12,10 +12,8 @@ from harness import (
     Chunk,
     ErrorCode,
     Finish,
-    Message,
     Model,
     Quota,
-    Reasoning,
     Request,
     Route,
     RouteError,
@@ -235,13 +233,8 @@ class AntigravityRoute(Route):
             )
         if request.schema is not None:
             check_schema(request.schema)
-        return replace(request, messages=tuple(filter(_says_anything, request.messages)))
+        return request
 
 
 def _is_from_agent(request: Request) -> bool:
     return request.caller.partition(":")[0] in _AGENT_CALLERS
-
-
-def _says_anything(message: Message) -> bool:
-    """Whether a message holds more than reasoning, which only the route that wrote it can use."""
-    return not message.content or not all(isinstance(block, Reasoning) for block in message.content)

@@ -70,6 +70,6 @@ async def _name_for_client(host: Host, wanted: str) -> str:
         if not host.routes[route].describe(model).window:
             with suppress(HarnessError):  # The catalog may have the window. A call will report the failure.
                 await host.routes[route].models()
-    if len(members) == 1:
+    if len(members) == 1 and wanted not in host.aliases:
         return members[0].removesuffix("/")
     return wanted or next((alias for alias in host.aliases if host.expand(alias) == members), members[0])
