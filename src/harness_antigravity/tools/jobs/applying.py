@@ -106,7 +106,9 @@ def _names(git: Git, patch: bytes, *options: str) -> list[str]:
 
 def _origins(git: Git, patch: bytes) -> dict[str, tuple[str, bool]]:
     """For each file that a patch edits or moves: its name before, and whether its execute bit changes."""
-    origins, deleted, added = {}, {}, {}
+    origins, added = {}, {}
+    # By the id and by each line of a deleted file: its name and mode.
+    deleted: dict[bytes, tuple[str, bytes]] = {}
     for name, each in zip(_names(git, patch), patches_by_file(patch), strict=True):
         header = _HEADER.match(each)
         if not header:

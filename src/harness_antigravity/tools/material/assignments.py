@@ -43,7 +43,8 @@ _OPERATORS = (
     rb"\{[^{}]{0,400}?\sdefault" + _BLANK + rb"=",
     # An equals sign, perhaps after a type, and perhaps before a bracket or a call that wraps a text.
     rb"(?::" + _BLANK + rb"[\w&\[\]|' ]{1,30}?|string|\[\w{0,30}\]|\{ get;[\w ;]{0,20}\})?" + _BLANK
-    + rb"(?:=>|<-|[:?]?=(?!=))(?:" + _BLANK + rb"(?:[(\[\\]|\w{1,30}\(default=|ConvertTo-SecureString"
+    + rb"(?:=>|<-|(?:[:?]|\|\||\?\?)?=(?!=))"
+    + rb"(?:" + _BLANK + rb"(?:[(\[\\]|\w{1,30}\(default=|ConvertTo-SecureString"
     + rb"|(?:Secret\w{0,6}|String::from|\[\]byte)\()?" + _SPACE + rb"(?=[\"']))?",
     # A colon: in the shell's `${NAME:-default}`, before a value on the next line, or with YAML's marks.
     rb":-(?=[^\s}]{1,200}\})",
@@ -65,6 +66,9 @@ _FOLLOWING = re.compile(
 #: The default in the shell's `${NAME:-default}`, from the dollar sign or from after the name.
 _TO_BRACE = re.compile(rb"([^\n}]{0,200}+)\}")
 _DEFAULT = re.compile(rb"\$\{\w{1,80}:?[-=]" + _TO_BRACE.pattern)
+#: Whatever the syntax, a word in quotes soon after the name.
+_NEARBY_BYTES = 160
+_NEARBY = re.compile(rb"""(?<=["'`])[^\s"'`\\]{8,}+(?=\\?["'`])""")
 _NEXT_IN_LIST = re.compile(rb"""(?:["']?\r?\n[ \t]{0,80}+- |["'],)""" + _SPACE + _VALUE + rb"(?![^\s,\]])")
 #: The end of a line on which a string or a comment has begun.
 _IN_TEXT = re.compile(
@@ -111,9 +115,30 @@ def value_after(path: str, text: bytes, name: Span) -> Iterator[Span]:
     # In `<label for="password">`, the name is not the element's own.
     is_assigned = bool(assigned and not assigned.groupdict().get("attribute"))
     is_list = bool(assigned and re.search(rb"[:=]\s*[\[-]\s*[\"']?\Z", text[name[1] : _span(assigned)[0]]))
-    while found and (secret := _judged(path, before, found, is_assigned=is_assigned)):
+    secret = found and _judged(path, before, found, is_assigned=is_assigned)
+    if not secret:
+        yield from _nearby(text, _last_name(before), name[1])
+    while secret:
         yield secret
         found = _NEXT_IN_LIST.match(text, secret[1]) if is_list else None
+        secret = found and _judged(path, before, found, is_assigned=is_assigned)
+
+
+def _nearby(text: bytes, name: bytes, start: int) -> Iterator[Span]:
+    """The words in quotes that look like secrets, on the rest of a name's line and on the next."""
+    if not (_PASSWORD_NAME.search(name) or _SECRET_NAME.search(name)):
+        return
+    line, *below = text[start : start + _NEARBY_BYTES].split(b"\n", 2)
+    # The next line must go on with this one, and not give another name its value.
+    goes_on = below and re.match(rb"""\s*(?:["'`][^\s:]*\s*$|[\w:"]*value\b)""", below[0])
+    for word in _NEARBY.finditer(b"\n".join([line, below[0]]) if goes_on else line):
+        is_chosen = _PASSWORD_NAME.search(name) and _looks_chosen(word[0]) and not word[0].islower()
+        if not _STAND_IN.fullmatch(word[0]) and (is_chosen or _looks_random(word[0], 20)):
+            yield start + word.start(), start + word.end()
+
+
+def _last_name(text: bytes) -> bytes:
+    return re.split(rb"[^\w-]", text)[-1]
 
 
 def _span(found: re.Match[bytes]) -> Span:
@@ -130,10 +155,11 @@ def _judged(path: str, before: bytes, found: re.Match[bytes], *, is_assigned: bo
     value = text[start : min(end, start + _JUDGED_BYTES)]
     is_code = bool(is_bare and _SOURCE.search(path))
     is_setting = is_assigned and not is_code
-    if _STAND_IN.fullmatch(value) or (is_bare and not is_setting and _EXPRESSION.search(value)):
+    code = value if is_code else value.removesuffix(b";")
+    if _STAND_IN.fullmatch(value) or (is_bare and not is_setting and _EXPRESSION.search(code)):
         return None
     is_literal = not is_code or bool(_IN_TEXT.search(before))
-    name = re.split(rb"[^\w-]", before)[-1]
+    name = _last_name(before)
     if not (is_literal or is_assigned):
         return None
     if not _PASSWORD_NAME.search(name):

@@ -3,7 +3,7 @@ rules:
   # Not a secret itself: assignments.py judges what follows the name.
   - id: harness.name
     name: A name that suggests a secret
-    pattern: '((?i:pass(?:w(?:or)?d|phrase)?|pwd?|psk|salt|secret|token|key|auth(?:orization)?|credentials?)s?(?:[A-Z0-9_-][A-Za-z0-9_-]{0,24})?)[\\"''`\]*]{0,3}(?:[ \t]*[=:,>(|?]|</[kn]|\[\w*\][ \t]*=|[ \t]+[^\sa-z]|[ \t]+[a-z]+[^\sa-z]|[ \t]+string|[ \t]*\r?\n[ \t]*value:)'
+    pattern: '((?i:pass(?:w(?:or)?d|phrase)?|pwd?|psk|salt|secret|token|key|auth(?:orization)?|credentials?)s?(?:[A-Z0-9_-][A-Za-z0-9_-]{0,24})?)[\\"''`\]*]{0,3}(?:[ \t]*[=:,>()|?]|</[kn]|\[\w*\][ \t]*=|[ \t]+[^\sa-z]|[ \t]+[a-z]+[^\sa-z]|[ \t]+string|[ \t]*\r?\n[ \t]*(?:\w+:)?value[:=])'
     min_entropy: 0
     confidence: medium
   - id: harness.kubernetes-secret
@@ -77,6 +77,6 @@ rules:
     confidence: medium
   - id: harness.basic-auth-password
     name: The password in a pair with its user's name
-    pattern: '(?i:auth)(?: ?= ?)?\(["''][^\n"'']{1,64}["''], ?["'']([^\s"''$<{%][^\s"'']{5,128})["'']\)'
+    pattern: '(?i:auth|login|credentials?|getConnection|PDO)(?: ?= ?)?\((?:[^\n,()]{1,100}, ?)?["''][^\n"'']{1,64}["''], ?["'']([^\s"''$<{%][^\s"'']{5,128})["'']\)'
     min_entropy: 2
     confidence: medium

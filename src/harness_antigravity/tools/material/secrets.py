@@ -82,7 +82,7 @@ class SecretScanner:
         has_manifest = False
         for rule, span in sorted(self._findings(text), key=itemgetter(1)):
             if rule == "harness.name":
-                if not secrets or span[1] >= secrets[-1].end:
+                if not (secrets and secrets[-1].start <= span[1] < secrets[-1].end):
                     secrets += [Secret(*value, "assignment") for value in value_after(path, text, span)]
             elif rule == "harness.private-key":
                 secrets += [Secret(*key, "private-key") for key in key_after(text, span)]
