@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere. `.ci/run` runs the README's commands for a clone."""
+"""The manual's examples run, and its links lead somewhere. `.ci/run` runs the commands for a clone."""
 
 import os
 import re

@@ -21,6 +21,7 @@ from support.antigravity import (
     hosting,
     how,
     route_of,
+    settled,
     until,
 )
 
@@ -230,7 +231,7 @@ async def test_each_call_says_how_it_reached_the_model(user):
 
     async def on_a_spare(request):
         await until(spare_is_ready)
-        await asyncio.sleep(0.1)  # for its `init` to be read
+        await settled(user, route_of(host).agy)
         return await host.ask(request)
 
     async with hosting(long_lived=True) as host:
@@ -273,7 +274,8 @@ async def test_a_conversation_whose_process_has_gone_is_resumed(user, noticed):
         first = await host.ask(request := asking("fact-1"))
         user.agy.alive()[0].kill()
         if noticed:
-            await asyncio.sleep(0.3)
+            await until(lambda: not user.agy.alive())
+            await settled(user, route_of(host).agy)
         assert (await host.ask(going_on(request, first, RECALL))).text == "fact-1\n"
     assert flags(user.agy.starts[1])["conversation"] == [user.agy.messages[0]["conversation"]]
     assert user.agy.messages[1]["text"] == RECALL

@@ -18,7 +18,17 @@ from harness_antigravity.agy.call import Call, Conversation
 from harness_antigravity.agy.launch import Containment, Launch
 from harness_antigravity.route.reply import Reply
 from support.agy import inline
-from support.antigravity import answer_to, asking, error_of, flags, going_on, hosting, route_of, until
+from support.antigravity import (
+    answer_to,
+    asking,
+    error_of,
+    flags,
+    going_on,
+    hosting,
+    route_of,
+    settled,
+    until,
+)
 from support.user import eventually
 
 pytestmark = pytest.mark.anyio
@@ -34,7 +44,7 @@ def ready(user):
 async def test_a_spare_comes_after_first_use_and_serves_only_its_exact_launch(user):
     async with hosting(long_lived=True) as host:
         assert host.routes
-        await asyncio.sleep(0.1)
+        await settled(user, route_of(host).agy)
         assert not user.agy.starts
         await host.ask("first")
         await until(lambda: len(ready(user)) == 2)
@@ -60,7 +70,8 @@ async def test_a_dead_spare_is_replaced_unnoticed_but_not_for_ever(user):
         for count in (1, 2, 3):
             await until(lambda count=count: len(ready(user)) == count)
             user.agy.alive()[0].kill()
-        await asyncio.sleep(0.5)
+        await until(lambda: not user.agy.alive())
+        await settled(user, route_of(host).agy)
         assert len(user.agy.starts) == 3
         route_of(host).prepare(asking(""))
         await until(lambda: len(ready(user)) == 4)
@@ -74,7 +85,7 @@ async def test_a_failing_start_is_not_retried(user):
         route_of(host).prepare(asking(""))
         await until(lambda: user.agy.starts and not user.agy.alive())
         assert (await error_of(host, "hi")).code == ErrorCode.AUTH
-        await asyncio.sleep(0.5)
+        await settled(user, route_of(host).agy)
     assert len(user.agy.starts) <= 2
 
 

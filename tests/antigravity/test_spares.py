@@ -13,7 +13,7 @@ import pytest
 from harness_antigravity.agy.call import FEW_SPARES, MANY_SPARES, Call
 from harness_antigravity.agy.launch import Containment, Launch
 from support.agy import inline
-from support.antigravity import flags, hosting, route_of, until
+from support.antigravity import flags, hosting, route_of, settled, until
 from support.mcp_client import Server
 from support.user import eventually
 
@@ -41,17 +41,12 @@ def spares(user):
     return [process for process in user.agy.alive() if process.pid in unused]
 
 
-def ticks(count=3):
-    """Time enough for a pool to start whatever it means to."""
-    return asyncio.sleep(count * 0.25)
-
-
 async def test_two_models_in_turn_are_both_warm_and_a_cold_call_says_why(user):
     async with engine() as agy:
         first = [await turn(agy, launch, keep=False) for launch in (MAIN, SMALL)]
         for launch in (MAIN, SMALL, MAIN):
             await until(lambda: len(spares(user)) == 2)
-            await ticks(0.2)
+            await settled(user, agy)
             assert (await turn(agy, launch, keep=False)).warm
     assert {each.cold_reason for each in first} == {"no recent call had this model and these settings"}
 
@@ -68,7 +63,7 @@ async def test_the_models_that_a_client_used_are_ready_after_a_restart(user):
     async with engine() as agy:
         agy.expect(MAIN, FEW_SPARES)
         await until(lambda: len(spares(user)) == 6)
-        await ticks(0.2)
+        await settled(user, agy)
         assert [(await turn(agy, launch)).warm for launch in (with_effort, SMALL, MAIN)] == [True] * 3
 
 
@@ -98,7 +93,7 @@ async def test_subagents_find_spares_and_leave_their_parent_its_process(user):
         parent = await turn(agy)
         agy.awaits_tools(parent.conversation.id)
         await until(lambda: len(spares(user)) == MANY_SPARES)
-        await ticks(0.2)
+        await settled(user, agy)
         assert [each.warm for each in await asyncio.gather(*(turn(agy) for _ in range(4)))] == [True] * 4
         for _ in range(4):
             await turn(agy)
@@ -132,7 +127,7 @@ async def test_a_launch_that_cannot_start_costs_two_spares_however_often_it_is_e
         for _ in range(3):
             agy.expect(MAIN, MANY_SPARES)
             await until(lambda: len(user.agy.starts) >= FEW_SPARES and not user.agy.alive())
-            await ticks(1)
+            await settled(user, agy)
         assert len(user.agy.starts) == FEW_SPARES
         user.agy.configure(account="consumer")
         await turn(agy)
@@ -145,7 +140,7 @@ async def test_stopping_a_turn_waits_for_nothing_and_the_next_call_is_warm(user)
         async with aclosing(agy.run(Call(MAIN, inline("a call", {"hang": True}), 20_000))) as events:
             await anext(events), await anext(events)
             await until(lambda: spares(user))
-            await ticks(0.2)
+            await settled(user, agy)
         assert psutil.pid_exists(user.agy.messages[0]["pid"]), "it is still being stopped"
         assert (await turn(agy)).warm
         user.agy.configure(ignore_signals=False)
@@ -173,7 +168,7 @@ async def test_no_read_only_spare_starts_in_a_folder_that_has_gained_a_hook(user
             user.write(user.cwd / ".agents" / name, "{}")
             spare.kill()
             await until(lambda spare=spare: not spare.is_running() and len(user.agy.starts) >= 3)
-            await ticks()
+            await settled(user, agy)
         assert len(user.agy.starts) == 3
 
 
@@ -190,10 +185,10 @@ async def test_ten_pools_keep_six_processes_between_them_and_the_last_used_have_
     async with AsyncExitStack() as stack:
         pools = [await stack.enter_async_context(engine()) for _ in range(10)]
         outcomes = [await turn(agy) for agy in pools]
-        await ticks()
         await until(lambda: len(user.agy.alive()) == 6)
+        await settled(user, *pools)
         started = len(user.agy.starts)
-        await ticks()
+        await settled(user, *pools)
         assert (len(user.agy.alive()), len(user.agy.starts)) == (6, started)
         assert (await turn(pools[-1], resume=outcomes[-1])).warm
         assert not (await turn(pools[0], resume=outcomes[0])).warm

@@ -75,6 +75,26 @@ async def until(condition):
     return value
 
 
+async def settled(user, *engines):
+    """Wait until the pools have made every start and stop that they mean to, and each process is ready.
+
+    Only then does "no more processes" prove anything. It runs each pool's periodic decision itself.
+    """
+
+    def is_settled():
+        sessions = []
+        for pool in (engine._pool for engine in engines):
+            if pool._timer:
+                pool._timer.cancel()
+            pool._tick()
+            sessions += pool._sessions.values()
+        return len(user.agy.alive()) == len(sessions) and all(
+            each.init and not each.ended for each in sessions
+        )
+
+    await until(is_settled)
+
+
 def flags(start):
     """The flags of a run by name, each with all its values."""
     found = {}
