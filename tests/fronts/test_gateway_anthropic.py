@@ -33,6 +33,10 @@ def text(words, **more):
     return {"type": "text", "text": words, **more}
 
 
+def result(**more):
+    return {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", **more}]}
+
+
 def body(prompt, **options):
     return Gateway.body(prompt, max_tokens=99, **options)
 
@@ -267,6 +271,30 @@ def test_a_system_message_may_add_and_remove_tools():
     assert request.messages[1].text.startswith("The tool f is no longer available.")
 
 
+@pytest.mark.parametrize("arguments", ['{"path": "a", "text": "hal', "[1]"])
+def test_a_streamed_call_with_broken_arguments_fails_as_a_whole_one_does(gateway, arguments):
+    with (
+        pytest.raises(anthropic.APIStatusError, match="no JSON object"),
+        gateway.anthropic.messages.stream(**body(script("So", ["call", 1, "f", arguments]))) as stream,
+    ):
+        stream.get_final_message()
+
+
+def test_a_results_status_says_whether_its_tool_failed():
+    results = read(messages=[result(status="failed"), result(status="completed")]).messages
+    assert [message.is_error for message in results] == [True, False]
+
+
+def test_what_holds_nothing_for_a_model_is_skipped():
+    records = [{"type": "compaction", "content": None}, {"type": "fallback"}, {"type": "mcp_tool_listing"}]
+    earlier, prefill = ({"role": "assistant", "content": each} for each in ([*records, text("So")], ""))
+    assert read(messages=[HI, earlier, HI, prefill]).messages == (
+        Message.user("hi"),
+        Message("assistant", (Text("So"),)),
+        Message.user("hi"),
+    )
+
+
 def test_settings_are_read():
     schema = {"type": "object"}
     request = read(
@@ -296,6 +324,8 @@ def test_settings_are_read():
             {"messages": [{**HI, "content": [{"type": "image", "source": {"type": "file"}}]}]},
             "messages[0].content[0].source.type",
         ),
+        ({"messages": [HI, {"role": "assistant", "content": "{"}]}, "messages"),
+        ({"messages": [result(status="running")]}, "messages[0].content[0].status"),
         ({"system": 3}, "system"),
         ({"container": "c"}, "container"),
         ({"compaction": {"type": "summarize"}}, "compaction"),

@@ -263,6 +263,7 @@ def test_an_answer_that_was_cut_is_incomplete(post):
         "response.incomplete",
         {"reason": "max_output_tokens"},
     )
+    assert [item["status"] for item in last["response"]["output"]] == ["incomplete"]
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,17 @@ def test_system_messages_alone_leave_something_to_answer():
     )
 
 
+def test_a_file_may_come_as_bare_base64():
+    part = {"type": "file", "file": {"filename": "a.pdf", "file_data": "JVBERg=="}}
+    (file,) = read(messages=[{"role": "user", "content": [part]}]).messages[0].content
+    assert (file.media_type, file.content()) == ("application/pdf", b"%PDF")
+
+
+def test_a_spoken_turn_is_refused_and_not_read_as_an_empty_one():
+    with pytest.raises(HttpError, match=r"messages\[1\].audio"):
+        read(messages=[HI, {"role": "assistant", "audio": {"id": "a"}}, HI])
+
+
 def test_content_parts_keep_their_order():
     parts = [
         {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA", "detail": "low"}},

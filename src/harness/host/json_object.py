@@ -90,6 +90,11 @@ class JsonObject:
             raise self.error(key, "must be a string or an array of parts.", "invalid_type")
         return self.children(key)
 
+    def file_data(self, key: str) -> str:
+        """A required file as a `data:` URL. OpenAI's protocols also take a PDF's bare base64."""
+        data = self.need(key, str)
+        return data if data[:5].lower() == "data:" else f"data:application/pdf;base64,{data}"
+
     def stop_sequences(self, key: str) -> tuple[str, ...]:
         """An optional string or array of strings, within the limits for `Request.stop`."""
         value = self.values.get(key)

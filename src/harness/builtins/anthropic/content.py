@@ -54,7 +54,11 @@ def changed_tool(change: JsonObject) -> str:
 
 def _tool_result(part: JsonObject) -> Message:
     blocks = tuple(block for inner in part.parts("content") for block in _blocks(inner))
-    return Message("tool", blocks, part.need("tool_use_id", str), bool(part.get("is_error", bool)))
+    status = part.get("status", str)
+    if status not in (None, "completed", "failed"):
+        raise part.error("status", "must be completed or failed. Send a result once its call has ended.")
+    has_failed = bool(part.get("is_error", bool)) or status == "failed"
+    return Message("tool", blocks, part.need("tool_use_id", str), has_failed)
 
 
 def _assistant_blocks(part: JsonObject) -> Iterator[Block]:
@@ -67,9 +71,10 @@ def _assistant_blocks(part: JsonObject) -> Iterator[Block]:
             arguments = json.dumps(part.need("input", dict), ensure_ascii=False)
             yield ToolCall(part.need("id", str), part.need("name", str), arguments)
         case "compaction":
-            yield Text(part.need("content", str))
-        case kind if kind.endswith(("_tool_use", "_tool_result")):
-            pass  # Anthropic's servers ran this in an earlier turn, whose text says what came of it.
+            if summary := part.get("content", str):  # One that failed has none.
+                yield Text(summary)
+        case kind if kind.endswith(("_tool_use", "_tool_result")) or kind in ("mcp_tool_listing", "fallback"):
+            pass  # Anthropic's servers did this in an earlier turn, whose text says what came of it.
         case _:
             yield from _blocks(part)
 

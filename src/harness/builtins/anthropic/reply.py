@@ -72,6 +72,9 @@ class MessageWriter(EventWriter):
         return ""
 
     def finish(self, answer: Answer, model: str) -> str:
+        for call in answer.tool_calls:
+            # The SDKs parse a streamed input leniently, and would run what they can read of a broken one.
+            _input_of(call, answer.finish)
         ending = self._event("message_delta", delta=_stop(answer.finish), usage=_usage(answer.usage))
         return self._close() + ending + self._event("message_stop")
 
@@ -89,16 +92,9 @@ class MessageWriter(EventWriter):
             return {"type": "text", "text": block.text}
         if isinstance(block, Reasoning) and self._show_thinking:
             return {"type": "thinking", "thinking": block.text, "signature": block.data}
-        if not isinstance(block, ToolCall):
-            return None
-        try:
-            arguments = JsonObject.parse(block.arguments or "{}").values
-        except HttpError:
-            if finish.kind == "max-tokens":
-                return None  # Half of a call must not run, and the stop reason says why there is none.
-            message = f"The model called {json.dumps(block.name)} with arguments that are no JSON object."
-            raise HttpError(502, "server", message, retryable=True) from None
-        return {"type": "tool_use", "id": block.id, "name": block.name, "input": arguments}
+        if isinstance(block, ToolCall) and (arguments := _input_of(block, finish)) is not None:
+            return {"type": "tool_use", "id": block.id, "name": block.name, "input": arguments}
+        return None
 
     def _delta(self, empty_block: dict[str, Any], delta: dict[str, Any]) -> str:
         """The event for a delta, after the one that opens its block if it is the first."""
@@ -117,6 +113,17 @@ class MessageWriter(EventWriter):
 
     def _event(self, kind: str, **fields: object) -> str:
         return self.event({"type": kind, **fields}, kind)
+
+
+def _input_of(call: ToolCall, finish: Finish) -> dict[str, Any] | None:
+    """A call's arguments, or None where the limit on tokens cut them. Raises if they are otherwise broken."""
+    try:
+        return JsonObject.parse(call.arguments or "{}").values
+    except HttpError:
+        if finish.kind == "max-tokens":
+            return None
+        message = f"The model called {json.dumps(call.name)} with arguments that are no JSON object."
+        raise HttpError(502, "server", message, retryable=True) from None
 
 
 def _message(model: str, content: list[dict[str, Any]], usage: Usage) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from harness import (
     Attachment,
     HttpError,
     JsonObject,
+    Message,
     Note,
     OfferedTools,
     Request,
@@ -35,6 +36,12 @@ def read_request(body: JsonObject, *, to_count: bool = False) -> tuple[Request, 
         # On this code, Anthropic's SDKs send the whole history instead.
         raise HttpError(404, "thread_not_found", "The gateway keeps no threads. Send the whole history.")
     history = read_messages(body)
+    if history and history[-1] == Message("assistant", ()):
+        history.pop()  # An empty prefill asks for nothing.
+    if history and history[-1].role == "assistant" and not to_count:
+        # The client would join its words to an answer that does not go on from them.
+        reason = "must not end with an assistant message: no route continues a prefill."
+        raise body.error("messages", f"{reason} For JSON, use `output_config.format`.")
     if not history:
         raise body.error("messages", "must hold at least one message.", "missing_required_parameter")
     opening = read_system(body)

@@ -103,9 +103,10 @@ class _OrderedAnswer:
 
     def whole(self) -> Answer:
         """The answer, once its `Finish` has been added."""
-        if self._waiting:
+        answer = Answer.of([*self._ended, *self._closing])
+        if self._waiting or (self._open is not None and answer.finish.kind != "max-tokens"):
             raise HttpError(500, "unknown", "The route went on after a tool call that it never finished.")
-        return Answer.of([*self._ended, *self._closing])
+        return answer
 
     def _hold(self, part: _Part) -> None:
         held = self._waiting.setdefault(part.index, [])

@@ -72,7 +72,7 @@ def _message(message: JsonObject) -> Message:
         raise message.error("content", "must be a string or an array of parts.", "invalid_type")
     blocks = [block for part in message.parts("content") if (block := _part(part))]
     if role == "assistant":
-        message.refuse({"function_call": "Use `tool_calls`."})
+        message.refuse({"function_call": "Use `tool_calls`.", "audio": "Send its transcript as `content`."})
         refusal = [Text(text)] if (text := message.get("refusal", str)) else []
         blocks = [*_reasoning(message), *blocks, *refusal, *map(_tool_call, message.children("tool_calls"))]
     return Message(role, tuple(blocks), message.need("tool_call_id", str) if role == "tool" else "")
@@ -87,7 +87,7 @@ def _part(part: JsonObject) -> Block | None:
         case "file":
             file = part.child("file")
             name = file.get("filename", str) or file.get("file_id", str) or ""
-            return Attachment("file", name, file.get("file_data", str) or "")
+            return Attachment("file", name, file.file_data("file_data") if file.get("file_data", str) else "")
         case "reasoning" | "thinking" | "redacted_thinking":
             return None  # another provider's, which LangChain keeps in a history
         case _:

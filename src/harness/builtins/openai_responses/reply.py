@@ -123,6 +123,8 @@ class ResponseWriter(EventWriter):
         self._response |= {"status": "completed", "model": model, "usage": _usage(answer.usage)}
         if answer.finish.kind == "max-tokens":
             self._response |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+            for last in self._output[-1:]:
+                last["status"] = "incomplete"
         if self._keep:
             self._keep(self._response)
         return self._response

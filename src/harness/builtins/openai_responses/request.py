@@ -119,14 +119,8 @@ def _part(part: JsonObject) -> Block | None:
         case "input_image":
             return Attachment("image", url=part.need("image_url", str))
         case "input_file":
-            name = part.get("filename", str) or ""
-            if url := part.get("file_url", str):
-                return Attachment("file", name, url)
-            data = part.need("file_data", str)
-            # OpenAI also takes a PDF's bare base64.
-            return Attachment(
-                "file", name, data if ":" in data[:5] else f"data:application/pdf;base64,{data}"
-            )
+            url = part.get("file_url", str) or part.file_data("file_data")
+            return Attachment("file", part.get("filename", str) or "", url)
         case _:
             raise part.error("type", "must be input_text, output_text, refusal, input_image or input_file.")
 
