@@ -12,8 +12,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """\
 # API reference
 
-The hooks, and everything that `harness` exports. Import each name from `harness` itself: the modules inside it
-may move. [Writing a plugin](writing-a-plugin.md) shows them in use.
+The hooks, and everything that `harness` exports. Import each name from `harness` itself: the modules
+inside it may move. [Writing a plugin](writing-a-plugin.md) shows them in use.
 
 This page is generated from the source by `python scripts/api_reference.py`.
 """

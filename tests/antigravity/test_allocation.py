@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_antigravity.agy.allocation import Demand, Limits, Slot, State, Want, decide
+from harness_antigravity.agy.allocation import Demand, Limits, Slot, SlotState, Want, decide
 from harness_antigravity.agy.budget import Budget, Claim, share
 from harness_antigravity.agy.forecast import Forecast
 from harness_antigravity.agy.launch import Containment, Launch
 
-RESTING = (State.SPARE, State.IDLE)
+RESTING = (SlotState.SPARE, SlotState.IDLE)
 
 
 class World:
@@ -34,11 +34,13 @@ class World:
         if action == "new":
             self.queue.append(Want("abc"[number % 3], fresh=number > 20))
         elif (
-            action == "follow" and (slot := some(State.IDLE, State.BUSY, State.CLOSING)) and slot.conversation
+            action == "follow"
+            and (slot := some(SlotState.IDLE, SlotState.BUSY, SlotState.CLOSING))
+            and slot.conversation
         ):
             self.queue.append(Want(slot.launch, slot.conversation, slot.turn + (number > 16)))
-        elif action == "answer" and (slot := some(State.BUSY)):
-            slot.state, slot.since, slot.turn = State.IDLE, self.now, slot.turn + 1
+        elif action == "answer" and (slot := some(SlotState.BUSY)):
+            slot.state, slot.since, slot.turn = SlotState.IDLE, self.now, slot.turn + 1
             slot.tokens, slot.awaits_tools = 10 ** (number % 4), number % 3 == 0
             others = [demand for demand in self.demands if demand.launch != slot.launch]
             self.demands = [Demand(slot.launch, number % 5), *others]
@@ -47,9 +49,9 @@ class World:
                 slot.outdated = True
         elif action == "share":
             self.limits = replace(self.limits, idle=number % 8)
-        elif action == "die" and (slot := some(State.BUSY, *RESTING)):
-            slot.state = State.CLOSING
-        elif action == "gone" and (slot := some(State.CLOSING)):
+        elif action == "die" and (slot := some(SlotState.BUSY, *RESTING)):
+            slot.state = SlotState.CLOSING
+        elif action == "gone" and (slot := some(SlotState.CLOSING)):
             self.slots.remove(slot)
         elif action == "cancel" and self.queue:
             del self.queue[number % len(self.queue)]
@@ -64,17 +66,17 @@ class World:
         assert len(set(touched)) == len(touched)
         assert all(slot.state in RESTING for slot in touched), "a process at work is left alone"
         for slot in plan.retire:
-            slot.state = State.CLOSING
+            slot.state = SlotState.CLOSING
         for want, slot in plan.serve:
             self.serve(want, slot)
-        self.slots += [Slot(launch, State.SPARE, self.now) for launch in plan.new_spares]
+        self.slots += [Slot(launch, SlotState.SPARE, self.now) for launch in plan.new_spares]
         self.check()
         again = decide(self.slots, self.queue, self.demands, self.limits, self.now)
         assert (again.retire, again.new_spares) == ([], []), "a plan leaves nothing to undo"
 
     def serve(self, want, slot):
         passed = [other for other in self.queue[: self.queue.index(want)] if not other.conversation]
-        leaving = sum(each.state is State.CLOSING for each in self.slots)
+        leaving = sum(each.state is SlotState.CLOSING for each in self.slots)
         assert len(passed) <= (leaving if slot else 0), (
             "nobody is overtaken unless room is being made for them"
         )
@@ -88,23 +90,25 @@ class World:
                 want.fresh,
             )
         else:
-            self.slots.append(slot := Slot(want.launch, State.BUSY, self.now, turn=want.turn))
-        slot.state, slot.conversation = State.BUSY, want.conversation or next(self.ids)
+            self.slots.append(slot := Slot(want.launch, SlotState.BUSY, self.now, turn=want.turn))
+        slot.state, slot.conversation = SlotState.BUSY, want.conversation or next(self.ids)
 
     def check(self):
         states = Counter(slot.state for slot in self.slots)
         assert len(self.slots) <= self.limits.processes
-        assert states[State.SPARE] + states[State.IDLE] <= self.limits.idle
+        assert states[SlotState.SPARE] + states[SlotState.IDLE] <= self.limits.idle
         held = [slot.conversation for slot in self.slots if slot.conversation]
         assert len(set(held)) == len(held), "two processes share a conversation"
         assert all(
             self.now - slot.since < self.limits.idle_seconds
             for slot in self.slots
-            if slot.state is State.IDLE
+            if slot.state is SlotState.IDLE
         )
-        spares = {slot.launch for slot in self.slots if slot.state is State.SPARE}
+        spares = {slot.launch for slot in self.slots if slot.state is SlotState.SPARE}
         assert spares <= {demand.launch for demand in self.demands}
-        assert not self.queue or states[State.BUSY] or states[State.CLOSING], "a call waits for nothing"
+        assert not self.queue or states[SlotState.BUSY] or states[SlotState.CLOSING], (
+            "a call waits for nothing"
+        )
 
 
 ACTIONS = 3 * ["new", "follow", "answer", "answer", "gone"] + ["die", "cancel", "wait", "outdate", "share"]
@@ -123,11 +127,11 @@ def test_limits_and_fairness_hold_and_every_call_is_served(limits, random):
 
 
 def idle(name, since, turn=1, tokens=10_000, **fields):
-    return Slot("a", State.IDLE, since, name, turn, tokens, **fields)
+    return Slot("a", SlotState.IDLE, since, name, turn, tokens, **fields)
 
 
 def test_room_is_made_from_a_spare_first_and_from_a_wanted_conversation_last():
-    wanted, other, spare = idle("x", 0), idle("y", 1), Slot("a", State.SPARE, 2)
+    wanted, other, spare = idle("x", 0), idle("y", 1), Slot("a", SlotState.SPARE, 2)
     follow_up = Want("a", "x", 1)
     queue = [Want("b"), Want("b"), follow_up]
     plan = decide([wanted, other, spare], queue, [Demand("a", 1)], Limits(3, 6, 30), 3)
@@ -189,9 +193,9 @@ def test_only_the_busiest_model_has_a_spare_for_images_until_another_gets_one():
 
 
 def test_neither_a_turn_in_progress_nor_two_models_in_turn_waste_a_spare():
-    spares = [Slot(launch, State.SPARE, 0) for launch in "aab"]
+    spares = [Slot(launch, SlotState.SPARE, 0) for launch in "aab"]
     conversation, limits = idle("x", 0, awaits_tools=True), Limits(8, 4, 30)
-    for state, launches in itertools.product((State.IDLE, State.BUSY), ("ab", "ba")):
+    for state, launches in itertools.product((SlotState.IDLE, SlotState.BUSY), ("ab", "ba")):
         conversation.state = state
         plan = decide([conversation, *spares], [], [Demand(launch, 4) for launch in launches], limits, 1)
         assert (plan.retire, plan.new_spares) == ([], [])

@@ -176,7 +176,7 @@ async def test_a_caller_can_wait_until_a_cancelled_conversation_is_free(user):
 
 async def test_an_ended_call_is_freed_without_a_collection(user):
     def held():
-        return sum(type(it) in (session.Session, Reply) for it in gc.get_objects())
+        return sum(type(it) in (session.AgySession, Reply) for it in gc.get_objects())
 
     gc.collect()
     gc.disable()

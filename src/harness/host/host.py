@@ -15,7 +15,7 @@ from harness.host.checks import Check, Finding
 from harness.host.context import PluginContext, file_name
 from harness.host.dispatch import Answerer, dispatch
 from harness.host.middleware import CallNext, wrap
-from harness.host.offers import Kind
+from harness.host.offers import OfferKind
 from harness.host.resolvers import Resolver, expand
 from harness.host.rows import MountedRows
 from harness.llm.answer import Answer
@@ -81,7 +81,7 @@ class Host:
         call: CallNext = partial(self._dispatch, answer=answer)
         with ExitStack() as rows:
             try:
-                for mount, middleware in reversed(self._rows.in_order(Kind.MIDDLEWARE)):
+                for mount, middleware in reversed(self._rows.in_order(OfferKind.MIDDLEWARE)):
                     rows.enter_context(mount.in_use())
                     call = wrap(middleware, mount.row.id, call)
             except RouteError as error:
@@ -184,22 +184,22 @@ class Host:
     @property
     def routes(self) -> Mapping[str, Route]:
         """The running routes by name, in row order."""
-        return self._rows.by_name(Kind.ROUTE)
+        return self._rows.by_name(OfferKind.ROUTE)
 
     @property
     def tools(self) -> Mapping[str, "Tool"]:
         """The MCP tools by name."""
-        return self._rows.by_name(Kind.TOOL)
+        return self._rows.by_name(OfferKind.TOOL)
 
     @property
     def prompts(self) -> Mapping[str, "Prompt"]:
         """The MCP prompts by name."""
-        return self._rows.by_name(Kind.PROMPT)
+        return self._rows.by_name(OfferKind.PROMPT)
 
     @property
     def endpoints(self) -> Mapping[str, "Endpoint"]:
         """The HTTP endpoints by name. A reload makes a new mapping."""
-        return self._rows.by_name(Kind.ENDPOINT)
+        return self._rows.by_name(OfferKind.ENDPOINT)
 
     @property
     def failures(self) -> list[str]:
@@ -211,8 +211,8 @@ class Host:
         running = set(map(id, self.routes.values()))
         rows = []
         for row_id, mount in self._rows.by_id.items():
-            routes = tuple(route for route in mount.offered(Kind.ROUTE) if id(route) in running)
-            if routes or (mount.failure and Kind.ROUTE in mount.kinds):
+            routes = tuple(route for route in mount.offered(OfferKind.ROUTE) if id(route) in running)
+            if routes or (mount.failure and OfferKind.ROUTE in mount.kinds):
                 rows.append(RouteRow(row_id, routes, "" if routes else mount.failure))
         return rows
 
@@ -241,7 +241,7 @@ class Host:
             raise HarnessError(
                 f"the row {row_id} is off. Turn it on with `harness config set {row_id}.disabled false`."
             )
-        mount.offered(Kind.COMMAND)
+        mount.offered(OfferKind.COMMAND)
         if mount.failure:
             raise HarnessError(mount.failure)
         return mount.context
@@ -253,7 +253,7 @@ class Host:
 
     def mount_all(self) -> dict[str, str]:
         """Call every hook of every row now. Gives the failures, by row id."""
-        for kind in Kind:
+        for kind in OfferKind:
             self._rows.by_name(kind)
         return self._rows.failures
 
@@ -300,7 +300,7 @@ class Host:
                         yield row_id, finding
 
     def _resolvers(self) -> list[tuple[str, Resolver]]:
-        return [(mount.row.id, resolver) for mount, resolver in self._rows.in_order(Kind.RESOLVER)]
+        return [(mount.row.id, resolver) for mount, resolver in self._rows.in_order(OfferKind.RESOLVER)]
 
     def _some_routes(self) -> Mapping[str, Route]:
         if not self.routes:

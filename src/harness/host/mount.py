@@ -15,7 +15,7 @@ from harness.errors import HarnessError, describe
 from harness.host import hooks
 from harness.host.checks import Check, Finding
 from harness.host.context import PluginContext
-from harness.host.offers import Kind, check_offer
+from harness.host.offers import OfferKind, check_offer
 from harness.llm.route import Route
 from harness.profiles.profile import PluginRow
 
@@ -32,7 +32,7 @@ class Mount:
         # A manager per row lets two rows share a plugin, and keeps one row's failure to itself.
         self._manager = pluggy.PluginManager("harness")
         self._manager.add_hookspecs(hooks)
-        self._offers: dict[Kind, list[Any]] = {}
+        self._offers: dict[OfferKind, list[Any]] = {}
         self._plugin: object = None
         self._calls = 0
         self._idle = asyncio.Event()
@@ -45,7 +45,7 @@ class Mount:
             self._check_hooks()
         self._loaded = not self.failure
 
-    def offered(self, kind: Kind) -> Sequence[Any]:
+    def offered(self, kind: OfferKind) -> Sequence[Any]:
         """What the row's hook of this kind gave. The hook is called once, and its result is checked."""
         if kind not in self._offers and self._loaded:
             self._offers[kind] = []
@@ -66,18 +66,18 @@ class Mount:
         return any(offer is own for offers in self._offers.values() for own in offers)
 
     @cached_property
-    def kinds(self) -> frozenset[Kind]:
+    def kinds(self) -> frozenset[OfferKind]:
         """The kinds that the plugin has a hook for, even misspelt. Failing an import, its source tells."""
         if self._plugin is None:
             from harness.profiles.declarations import may_implement
 
-            return frozenset(kind for kind in Kind if may_implement(self.row.target, kind.hook))
+            return frozenset(kind for kind in OfferKind if may_implement(self.row.target, kind.hook))
         marked = [name for name, hook in vars(self._manager.hook).items() if hook.get_hookimpls()]
         meant = [*marked, *(_hook_meant(name) for name in marked if not hasattr(hooks, name))]
-        return frozenset(kind for kind in Kind if kind.hook in meant or hasattr(self._plugin, kind.hook))
+        return frozenset(kind for kind in OfferKind if kind.hook in meant or hasattr(self._plugin, kind.hook))
 
     async def findings(self, wanted: Callable[[Check], bool]) -> AsyncIterator[Finding]:
-        for check in filter(wanted, self.offered(Kind.CHECK)):
+        for check in filter(wanted, self.offered(OfferKind.CHECK)):
             try:
                 async for finding in check.run():
                     if finding.status not in ("ok", "warning", "error"):
@@ -142,6 +142,6 @@ class Mount:
 def _hook_meant(name: str) -> str:
     from harness.config.problems import nearest
 
-    by_noun = {kind.hook.removeprefix("register_"): kind.hook for kind in Kind}
+    by_noun = {kind.hook.removeprefix("register_"): kind.hook for kind in OfferKind}
     noun = name.removeprefix("register_")
     return by_noun.get(noun) or by_noun.get(nearest(noun, by_noun) or "", "")

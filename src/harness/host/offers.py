@@ -16,7 +16,7 @@ from harness.llm.route import Model, Route
 from harness.profiles.profile import PluginRow
 
 
-class Kind(StrEnum):
+class OfferKind(StrEnum):
     """One kind of offer. Each has a hook."""
 
     ROUTE = "route"
@@ -30,22 +30,27 @@ class Kind(StrEnum):
 
     @property
     def hook(self) -> str:
-        return "register_middleware" if self is Kind.MIDDLEWARE else f"register_{self}s"
+        return "register_middleware" if self is OfferKind.MIDDLEWARE else f"register_{self}s"
 
     @property
     def is_named(self) -> bool:
-        return self not in (Kind.MIDDLEWARE, Kind.RESOLVER, Kind.CHECK)
+        return self not in (OfferKind.MIDDLEWARE, OfferKind.RESOLVER, OfferKind.CHECK)
 
 
 #: No call may skip an offer of these kinds.
-ON_EVERY_CALL = frozenset({Kind.MIDDLEWARE, Kind.RESOLVER})
+ON_EVERY_CALL = frozenset({OfferKind.MIDDLEWARE, OfferKind.RESOLVER})
 #: The field of an offer that the host will call.
-_CALLABLE = {Kind.RESOLVER: "resolve", Kind.TOOL: "run", Kind.PROMPT: "render", Kind.CHECK: "run"}
+_CALLABLE = {
+    OfferKind.RESOLVER: "resolve",
+    OfferKind.TOOL: "run",
+    OfferKind.PROMPT: "render",
+    OfferKind.CHECK: "run",
+}
 
 
-def check_offer(kind: Kind, offer: Any, row: PluginRow) -> None:
+def check_offer(kind: OfferKind, offer: Any, row: PluginRow) -> None:
     """Raise `HarnessError` unless the host can use this result of a hook."""
-    if kind is Kind.MIDDLEWARE:
+    if kind is OfferKind.MIDDLEWARE:
         return _check_middleware(offer)
     expected = getattr(import_module("harness"), kind.title())
     if not isinstance(offer, expected):
@@ -55,15 +60,15 @@ def check_offer(kind: Kind, offer: Any, row: PluginRow) -> None:
         raise HarnessError(f"its {type(offer).__name__} has no `name`")
     if kind in _CALLABLE and not callable(getattr(offer, _CALLABLE[kind])):
         raise HarnessError(f"the `{_CALLABLE[kind]}` of its {expected.__name__} is not a function")
-    if kind is Kind.ROUTE:
+    if kind is OfferKind.ROUTE:
         _check_route(offer)
-    elif kind is Kind.COMMAND:
+    elif kind is OfferKind.COMMAND:
         _check_command(offer, row)
-    elif kind is Kind.TOOL:
+    elif kind is OfferKind.TOOL:
         _check_tool(offer)
-    elif kind is Kind.PROMPT:
+    elif kind is OfferKind.PROMPT:
         _check_prompt(offer)
-    elif kind is Kind.RESOLVER and not is_names(offer.names):
+    elif kind is OfferKind.RESOLVER and not is_names(offer.names):
         raise HarnessError("the `names` of its Resolver must be a list of strings")
     return None
 

@@ -8,7 +8,7 @@ from harness.errors import HarnessError
 from harness.host.context import PluginContext
 from harness.host.missing import lost_rows, remember_plugin
 from harness.host.mount import Mount
-from harness.host.offers import ON_EVERY_CALL, Kind
+from harness.host.offers import ON_EVERY_CALL, OfferKind
 from harness.llm.errors import ErrorCode, RouteError
 from harness.profiles.profile import PluginRow, Profile
 
@@ -21,7 +21,7 @@ class MountedRows:
         self.by_id: dict[str, Mount] = {}
         self._new_context = new_context
         self._retiring: dict[Mount, asyncio.Task[None]] = {}
-        self._offers: dict[Kind, dict[str, Any]] = {}
+        self._offers: dict[OfferKind, dict[str, Any]] = {}
         #: Why each row that is not mounted, and that no call may skip, cannot run.
         self.lost = lost_rows(profile)
         self.by_id = {row.id: self._mount(row) for row in profile.rows}
@@ -31,7 +31,7 @@ class MountedRows:
         """Why each row that has failed so far cannot run, by its id."""
         return {row_id: mount.failure for row_id, mount in self.by_id.items() if mount.failure}
 
-    def by_name(self, kind: Kind) -> dict[str, Any]:
+    def by_name(self, kind: OfferKind) -> dict[str, Any]:
         """The offers of one kind by name. A row that uses a name twice, or an earlier row's, fails."""
         if kind not in self._offers:
             found: dict[str, Any] = {}
@@ -50,7 +50,7 @@ class MountedRows:
             self._offers[kind] = found
         return self._offers[kind]
 
-    def in_order(self, kind: Kind) -> list[tuple[Mount, Any]]:
+    def in_order(self, kind: OfferKind) -> list[tuple[Mount, Any]]:
         """All middleware, or all resolvers. No call may skip one, so a failed row of theirs is an error."""
         mounts = [mount for mount in self.by_id.values() if kind in mount.kinds]
         offers = [(mount, offer) for mount in mounts for offer in mount.offered(kind)]
@@ -66,8 +66,8 @@ class MountedRows:
         """Mount these rows instead, and return the ids that changed. Raises as `Host.apply` does."""
         old, in_demand, failures, lost = self.by_id, self._offers, self.failures, lost_rows(profile)
         self.by_id, self._offers = {row.id: self._mount(row) for row in profile.rows}, {}
-        for kind in Kind:
-            if kind in (*in_demand, *ON_EVERY_CALL, Kind.COMMAND):
+        for kind in OfferKind:
+            if kind in (*in_demand, *ON_EVERY_CALL, OfferKind.COMMAND):
                 self.by_name(kind)
         new = self.by_id
         if broken := [row_id for row_id in self.failures | lost if row_id not in failures | self.lost]:

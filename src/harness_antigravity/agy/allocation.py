@@ -13,7 +13,7 @@ _SIDE_CALL_RATIO = 4
 _TOOL_SECONDS = 60
 
 
-class State(Enum):
+class SlotState(Enum):
     """What a process is doing."""
 
     #: Started for a conversation that has yet to come.
@@ -30,7 +30,7 @@ class Slot:
     """One process."""
 
     launch: Hashable
-    state: State
+    state: SlotState
     #: When it became spare or idle.
     since: float
     conversation: str = ""
@@ -54,7 +54,7 @@ class Want:
     fresh: bool = False
 
     def fits(self, slot: Slot) -> bool:
-        state = State.IDLE if self.conversation else State.SPARE
+        state = SlotState.IDLE if self.conversation else SlotState.SPARE
         same_point = (slot.conversation, slot.turn) == (self.conversation, self.turn)
         return slot.state is state and same_point and not self.fresh and slot.launch == self.launch
 
@@ -99,13 +99,15 @@ def decide(
     in_demand = [demand.launch for demand in demands]
     resting: list[Slot] = []
     for slot in sorted(slots, key=lambda slot: slot.since):
-        if slot.state in (State.SPARE, State.IDLE):
-            is_spare = slot.state is State.SPARE
+        if slot.state in (SlotState.SPARE, SlotState.IDLE):
+            is_spare = slot.state is SlotState.SPARE
             is_needed = slot.launch in in_demand if is_spare else now < slot.since + limits.idle_seconds
             (resting if is_needed and not slot.outdated else plan.retire).append(slot)
     free = _serve(plan, slots, resting, queue, demands, limits.processes - len(slots), now)
 
-    busy = [slot.turn for slot in slots if slot.state is State.BUSY] + [want.turn for want, _ in plan.serve]
+    busy = [slot.turn for slot in slots if slot.state is SlotState.BUSY] + [
+        want.turn for want, _ in plan.serve
+    ]
     ranked = _ranked(resting, demands, now)[: max(limits.processes - len(busy), 0)]
     kept = ranked[: limits.idle]
     plan.retire += [slot for slot in resting if slot not in kept]
@@ -136,7 +138,7 @@ def _serve(
 
     # The slots on their way out that an earlier call already waits for.
     claimed: set[Slot] = set()
-    in_use = {slot.conversation for slot in slots if slot.state is State.BUSY}
+    in_use = {slot.conversation for slot in slots if slot.state is SlotState.BUSY}
     for want in queue:
         if want.conversation and want.conversation in in_use:
             continue
@@ -151,7 +153,9 @@ def _serve(
         elif free > 0:
             free -= 1
             plan.serve.append((want, None))
-        elif leaving := {*plan.retire, *(slot for slot in slots if slot.state is State.CLOSING)} - claimed:
+        elif (
+            leaving := {*plan.retire, *(slot for slot in slots if slot.state is SlotState.CLOSING)} - claimed
+        ):
             claimed.add(next(slot for slot in slots if slot in leaving))
         elif resting:
             worst_first = [each for each in _ranked(resting, demands, now)[::-1] if isinstance(each, Slot)]
@@ -168,7 +172,7 @@ def _ranked(resting: Sequence[Slot], demands: Sequence[Demand], now: float) -> l
 
     A `Demand` stands for a spare that has yet to be started.
     """
-    conversations = [slot for slot in reversed(resting) if slot.state is State.IDLE]
+    conversations = [slot for slot in reversed(resting) if slot.state is SlotState.IDLE]
     largest = max((slot.tokens for slot in conversations), default=0)
     awaiting = [slot for slot in conversations if slot.awaits_tools and now < slot.since + _TOOL_SECONDS]
     continued = [slot for slot in conversations if slot.turn > 1]
@@ -184,7 +188,7 @@ def _ranked(resting: Sequence[Slot], demands: Sequence[Demand], now: float) -> l
     rounds: list[list[Slot | Demand]] = [[] for _ in range(max([3, *(each.spares for each in demands)]))]
     surplus: list[Slot] = []
     for demand in demands:
-        spares = [slot for slot in resting if slot.state is State.SPARE and slot.launch == demand.launch]
+        spares = [slot for slot in resting if slot.state is SlotState.SPARE and slot.launch == demand.launch]
         for number in range(demand.spares):
             rounds[number].append(spares[number] if number < len(spares) else demand)
         surplus += spares[demand.spares :]

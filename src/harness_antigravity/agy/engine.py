@@ -25,7 +25,7 @@ from harness_antigravity.agy.workspace import check_folders
 from harness_antigravity.conversations.locks import Locks
 from harness_antigravity.conversations.store import Store
 from harness_antigravity.conversations.threads import Threads
-from harness_antigravity.conversations.turns import Turn
+from harness_antigravity.conversations.turns import ConversationHold
 
 
 class Agy:
@@ -112,7 +112,7 @@ class Agy:
 
     async def _run(self, call: Call) -> AsyncGenerator[Event, None]:
         deadline = asyncio.get_running_loop().time() + call.timeout_ms / 1000
-        turn = Turn(self._store, self._locks, call)
+        turn = ConversationHold(self._store, self._locks, call)
         outcome = Outcome()
         try:
             async with aclosing(self._attempts(call, turn, deadline)) as events:
@@ -131,7 +131,9 @@ class Agy:
                 turn.release()
         yield outcome
 
-    async def _attempts(self, call: Call, turn: Turn, deadline: float) -> AsyncGenerator[Event, None]:
+    async def _attempts(
+        self, call: Call, turn: ConversationHold, deadline: float
+    ) -> AsyncGenerator[Event, None]:
         """Run a call on a process, and on another if that one turns out to be dead. Raises `RouteError`."""
         check_call(call, self.settings)
         fresh = False
@@ -169,7 +171,7 @@ class Agy:
             if not call.resume:
                 turn.release()
 
-    async def _begin(self, call: Call, turn: Turn, lease: Lease, conversation: str) -> Started:
+    async def _begin(self, call: Call, turn: ConversationHold, lease: Lease, conversation: str) -> Started:
         """Do what must come between agy's start and the prompt."""
         await turn.begin(conversation)
         self._pool.begun(call, conversation)

@@ -10,13 +10,13 @@ from collections import deque
 from typing import cast
 
 from harness import RouteError
-from harness_antigravity.agy.allocation import Limits, Slot, State, Want, decide
+from harness_antigravity.agy.allocation import Limits, Slot, SlotState, Want, decide
 from harness_antigravity.agy.budget import Budget
 from harness_antigravity.agy.call import Call, Conversation
 from harness_antigravity.agy.diagnosis import closing
 from harness_antigravity.agy.forecast import Forecast
 from harness_antigravity.agy.launch import Launch, SavedRules
-from harness_antigravity.agy.session import Session
+from harness_antigravity.agy.session import AgySession
 from harness_antigravity.agy.settings import Settings
 from harness_antigravity.agy.spawner import Spawner
 from harness_antigravity.agy.workspace import check_folders, saved_rules
@@ -30,7 +30,7 @@ _JUST_STARTED_SECONDS = 0.1
 class Lease:
     """One call's use of one process."""
 
-    def __init__(self, slot: Slot, session: Session, cold_reason: str, *, reused: bool) -> None:
+    def __init__(self, slot: Slot, session: AgySession, cold_reason: str, *, reused: bool) -> None:
         self.slot = slot
         self.session = session
         #: It was started before the call came, and so may have died unnoticed.
@@ -53,13 +53,13 @@ class Pool:
         self._budget = Budget(int(settings["maxIdleProcesses"]), spawner.private_folder)
         self._wanted = 0
         self._rules: SavedRules | None = None
-        self._sessions: dict[Slot, Session] = {}
+        self._sessions: dict[Slot, AgySession] = {}
         self._keepers: dict[Slot, asyncio.Task[None]] = {}
         self._queue: dict[Want, tuple[Call, asyncio.Future[Lease]]] = {}
         #: The conversation that last had a turn in each of the latest workspaces.
         self._latest: dict[str, str] = {}
         #: The latest spares that nobody used.
-        self._blanks: deque[Session] = deque(maxlen=_BLANKS)
+        self._blanks: deque[AgySession] = deque(maxlen=_BLANKS)
         self._timer: asyncio.TimerHandle | None = None
         self._pending = False
         self._closed = False
@@ -88,7 +88,7 @@ class Pool:
         """Let the process wait at this point of its conversation, or end it."""
         slot = lease.slot
         if keep_at and not lease.session.ended:
-            slot.state, slot.conversation, slot.turn = State.IDLE, keep_at.id, keep_at.turn
+            slot.state, slot.conversation, slot.turn = SlotState.IDLE, keep_at.id, keep_at.turn
             slot.since, slot.tokens = _now(), keep_at.tokens
         else:
             self._retire(slot, lease.session)
@@ -151,7 +151,7 @@ class Pool:
             session.end(closing())
 
     def _idle_in(self, conversation: str) -> list[Slot]:
-        idle = (slot for slot in self._sessions if slot.state is State.IDLE)
+        idle = (slot for slot in self._sessions if slot.state is SlotState.IDLE)
         return [slot for slot in idle if slot.conversation == conversation]
 
     def _check_rules(self) -> None:
@@ -167,7 +167,7 @@ class Pool:
         self._budget.exchange(self._wanted)
         self._check_rules()
         for slot, session in self._sessions.items():
-            if slot.state is State.SPARE and session.init:
+            if slot.state is SlotState.SPARE and session.init:
                 self._forecast.note_ready(cast(Launch, slot.launch))
         self._rebalance()
 
@@ -201,9 +201,9 @@ class Pool:
         if cold_reason and not (want.conversation or want.fresh):
             self._forecast.note_miss(call.launch, now)
         slot = found or self._start(
-            Slot(want.launch, State.BUSY, now, want.conversation, want.turn), call.latest
+            Slot(want.launch, SlotState.BUSY, now, want.conversation, want.turn), call.latest
         )
-        slot.state, slot.awaits_tools = State.BUSY, False
+        slot.state, slot.awaits_tools = SlotState.BUSY, False
         if self._sessions[slot] in self._blanks:
             self._blanks.remove(self._sessions[slot])
         granted.set_result(Lease(slot, self._sessions[slot], cold_reason, reused=found is not None))
@@ -225,29 +225,29 @@ class Pool:
         except RouteError:
             self._forecast.note_failure(launch)
         else:
-            self._blanks.append(self._sessions[self._start(Slot(launch, State.SPARE, now), latest=False)])
+            self._blanks.append(self._sessions[self._start(Slot(launch, SlotState.SPARE, now), latest=False)])
 
     def _start(self, slot: Slot, latest: bool) -> Slot:
-        session = self._sessions[slot] = Session(self._spawner, self._settings, cast(Launch, slot.launch))
+        session = self._sessions[slot] = AgySession(self._spawner, self._settings, cast(Launch, slot.launch))
         self._keepers[slot] = self._spawner.own(self._keep(slot, session, latest))
         return slot
 
-    def _retire(self, slot: Slot, session: Session) -> None:
-        slot.state = State.CLOSING
+    def _retire(self, slot: Slot, session: AgySession) -> None:
+        slot.state = SlotState.CLOSING
         session.end()
 
-    async def _keep(self, slot: Slot, session: Session, latest: bool) -> None:
+    async def _keep(self, slot: Slot, session: AgySession, latest: bool) -> None:
         """Run one process from its start until it is gone."""
         try:
             await session.live(slot.conversation, latest=latest)
         finally:
             launch = cast(Launch, slot.launch)
-            if slot.state is not State.CLOSING and not session.init:
+            if slot.state is not SlotState.CLOSING and not session.init:
                 # The next start would fail in the same way. A call will find out why.
                 self._forecast.note_failure(launch)
-            elif slot.state is State.SPARE:
+            elif slot.state is SlotState.SPARE:
                 self._forecast.note_death(launch)
-            slot.state = State.CLOSING
+            slot.state = SlotState.CLOSING
             try:
                 await session.stop()
             finally:

@@ -42,7 +42,7 @@ def session_arguments(
     return [*flags, *resume, *settings["args"], *STREAM_FLAGS]
 
 
-class Session:
+class AgySession:
     """A process and its decoded events. The pool starts and stops it, and an `Exchange` talks to it."""
 
     def __init__(self, spawner: Spawner, settings: Settings, launch: Launch) -> None:

@@ -19,7 +19,7 @@ from harness_antigravity.conversations.locks import Locks
 from harness_antigravity.conversations.store import Store
 
 
-class Turn:
+class ConversationHold:
     """One call's hold on its conversation. `release` must follow its use."""
 
     def __init__(self, store: Store, locks: Locks, call: Call) -> None:

@@ -16,7 +16,7 @@ from harness_antigravity.route.marks import Marks
 from harness_antigravity.route.tool_calls import BadReply
 
 
-class Prompt(NamedTuple):
+class FramedPrompt(NamedTuple):
     """The text of one call of agy, and where it goes."""
 
     text: str
@@ -38,17 +38,17 @@ class Prompts:
         #: Where the attachments go. Only this conversation is told its name.
         self.folder = Path(launch.attachments, os.urandom(16).hex())
 
-    def whole(self) -> Prompt:
+    def whole(self) -> FramedPrompt:
         """The request, for a new conversation."""
         if not self._needs_frame() and (text := bare_text(self._request.messages)):
-            return Prompt(text)
+            return FramedPrompt(text)
         return self._replay(self._request.messages)
 
-    def following(self, thread: Thread, history: History) -> Prompt | None:
+    def following(self, thread: Thread, history: History) -> FramedPrompt | None:
         """What a thread has yet to be told. None where its mark has got out, or comes back in."""
         request, start, mark = self._request, history.new_from, thread.details["mark"]
         if not mark and not self._needs_frame() and (text := bare_text(request.messages[start:])):
-            return Prompt(text, resume=thread.conversation)
+            return FramedPrompt(text, resume=thread.conversation)
         # The other tools were searched when they were offered.
         added = history.added_tools(thread.details)
         if mark and holds_mark(replace(request, tools=tuple(added)), mark, history.answer_from):
@@ -65,12 +65,12 @@ class Prompts:
         sections += frame.corrections(history.rewritten_calls(thread.details), late=thread.details["late"])
         sections += frame.transcript(request.messages, start)
         sections += frame.rules(request, state_schema=self.states_schema)
-        return Prompt("\n".join(sections), frame.mark, thread.conversation)
+        return FramedPrompt("\n".join(sections), frame.mark, thread.conversation)
 
-    def repair(self, fault: BadReply, mark: str, resume: Conversation | None, said: str) -> Prompt:
+    def repair(self, fault: BadReply, mark: str, resume: Conversation | None, said: str) -> FramedPrompt:
         """The request for a corrected reply. With no conversation to `resume`, it follows a replay."""
         if resume:
-            prompt = Prompt("", mark, resume)
+            prompt = FramedPrompt("", mark, resume)
         else:
             prose = [Message("assistant", (Text(said),))] if said.strip() else []
             prompt = self._replay((*self._request.messages, *prose))
@@ -78,11 +78,13 @@ class Prompts:
         sections = self._frame(prompt.mark).repair(fault.problem, fault.detail, has_tools=has_tools)
         return prompt._replace(text="\n".join(filter(None, (prompt.text, *sections))))
 
-    def _replay(self, messages: tuple[Message, ...]) -> Prompt:
+    def _replay(self, messages: tuple[Message, ...]) -> FramedPrompt:
         request = replace(self._request, messages=messages)
         frame = self._frame(self._marks.choose(request))
         sections = [*frame.opening(request.system), *frame.tools(request.tools), *frame.transcript(messages)]
-        return Prompt("\n".join(sections + frame.rules(request, state_schema=self.states_schema)), frame.mark)
+        return FramedPrompt(
+            "\n".join(sections + frame.rules(request, state_schema=self.states_schema)), frame.mark
+        )
 
     def _needs_frame(self) -> bool:
         return bool(self._request.system or self._request.tools or self.states_schema)

@@ -30,7 +30,7 @@ from harness_antigravity.route.continuation import History
 from harness_antigravity.route.frame import body
 from harness_antigravity.route.keeper import Keeper
 from harness_antigravity.route.marks import Marks
-from harness_antigravity.route.prompts import Prompt, Prompts
+from harness_antigravity.route.prompts import FramedPrompt, Prompts
 from harness_antigravity.route.tool_calls import BadReply, checked_calls, checked_json
 from harness_antigravity.route.turn import Turn
 
@@ -102,7 +102,7 @@ class Reply:
         yield self._usage
         yield replace(finish, notes=(self._how or unsent(self._request), *self._notes))
 
-    async def _first_prompt(self) -> Prompt:
+    async def _first_prompt(self) -> FramedPrompt:
         history = self._history
         if history.new_from == len(self._request.messages):
             self._replay_reason = "the history ends with an answer"
@@ -117,7 +117,7 @@ class Reply:
                 self._agy.drop(found.conversation.id)
         return self._prompts.whole()
 
-    async def _answer(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+    async def _answer(self, prompt: FramedPrompt) -> AsyncGenerator[Chunk, None]:
         """The prose and the calls of the first good turn. Raises `RouteError`."""
         fault: BadReply | None = None
         while True:
@@ -142,7 +142,7 @@ class Reply:
         for chunk in ending:
             yield chunk
 
-    def _start(self, prompt: Prompt, *, is_repair: bool) -> Turn:
+    def _start(self, prompt: FramedPrompt, *, is_repair: bool) -> Turn:
         request = self._request
         left_ms = (self._deadline - asyncio.get_running_loop().time()) * 1000
         keep = not request.one_off
@@ -179,7 +179,7 @@ class Reply:
         self._said.append(text)
         return self._writer.text(text)
 
-    def _count(self, turn: Turn, prompt: Prompt) -> None:
+    def _count(self, turn: Turn, prompt: FramedPrompt) -> None:
         """Add a turn to the usage and the notes."""
         self._usage += turn.usage
         if not turn.outcome:
@@ -196,7 +196,7 @@ class Reply:
         else:
             self._how = Note("replayed" if self._replay_reason else "new", self._replay_reason)
 
-    def _accept(self, turn: Turn, prompt: Prompt) -> list[Chunk]:
+    def _accept(self, turn: Turn, prompt: FramedPrompt) -> list[Chunk]:
         """Check a turn, save its thread, and return what had to wait for that. Raises `BadReply`."""
         request = self._request
         if turn.outcome and turn.outcome.error:
@@ -239,14 +239,14 @@ class Reply:
             raise RouteError(ErrorCode.EMPTY_RESPONSE, "the model's reply held no text. Try again.")
         return ""
 
-    def _keep(self, turn: Turn, prompt: Prompt, calls: list[ToolCall]) -> None:
+    def _keep(self, turn: Turn, prompt: FramedPrompt, calls: list[ToolCall]) -> None:
         answer = Message("assistant", (Text("".join(self._said)), *calls))
         key, details = self._history.after(answer, self._launch)
         details |= {"mark": prompt.mark, "folder": str(self._prompts.folder) if self._attachments else ""}
         self._keeper.keep(turn, self._history.opening, key, details)
         self._turn = None
 
-    async def _repair(self, fault: BadReply, prompt: Prompt, turn: Turn) -> Prompt:
+    async def _repair(self, fault: BadReply, prompt: FramedPrompt, turn: Turn) -> FramedPrompt:
         """The prompt of the second try."""
         self._notes.append(Note("repaired", fault.problem))
         outcome, request = turn.outcome, self._request

@@ -14,17 +14,17 @@ from harness_antigravity.tools.definitions import DEFINITIONS, Definition
 if TYPE_CHECKING:
     from harness_antigravity.tools.calls.context import ToolContext
     from harness_antigravity.tools.calls.results import Report
-    from harness_antigravity.tools.state.shared import State
+    from harness_antigravity.tools.state.shared import ToolState
 
 
 def tools(context: PluginContext) -> list[Tool]:
     """The tools of one row. They share one state."""
 
     @cache
-    def state() -> "State":
-        from harness_antigravity.tools.state.shared import State
+    def state() -> "ToolState":
+        from harness_antigravity.tools.state.shared import ToolState
 
-        made = State(context)
+        made = ToolState(context)
         context.cleanup.push_async_callback(made.aclose)
         return made
 

@@ -20,7 +20,7 @@ from harness import (
 )
 from harness.builtins.terminal import inputs
 from harness.builtins.terminal.display import AnswerDisplay
-from harness.builtins.terminal.session import Session, add_options, tell
+from harness.builtins.terminal.session import TerminalSession, add_options, tell
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
         return 2
 
     async def ask(context: PluginContext) -> int:
-        session = Session(context, args)
+        session = TerminalSession(context, args)
         if args.resume and sys.stderr.isatty():
             tell(session.introduction())
         one_off = not session.saving and not session.request.messages
@@ -72,7 +72,9 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
 
 
 @contextmanager
-def _json_output(session: Session, stdout: TextIO, *, each_chunk: bool) -> Iterator[Callable[[Chunk], None]]:
+def _json_output(
+    session: TerminalSession, stdout: TextIO, *, each_chunk: bool
+) -> Iterator[Callable[[Chunk], None]]:
     """Print the chunks or the whole answer. The last line waits for the saved conversation's id."""
 
     def write(value: dict[str, Any]) -> None:

@@ -25,7 +25,7 @@ from harness import (
 )
 from harness.builtins.terminal import inputs, keyboard, model_choice
 from harness.builtins.terminal.display import AnswerDisplay
-from harness.builtins.terminal.session import Session, add_options, tell
+from harness.builtins.terminal.session import TerminalSession, add_options, tell
 
 #: Each command's argument, and its line of help.
 _COMMANDS = {
@@ -58,7 +58,7 @@ class _Chat:
     def __init__(self, context: PluginContext, args: argparse.Namespace, stdout: TextIO) -> None:
         self._host = context.host
         self._stdout = stdout
-        self._session = Session(context, args)
+        self._session = TerminalSession(context, args)
         self._named_model: str | None = args.model
         self._typed_history = context.state_dir / "chat-history" if self._session.saving else None
         #: The files for the next message, by name.

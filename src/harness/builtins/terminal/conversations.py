@@ -9,7 +9,7 @@ from typing import TextIO
 
 from harness import Attachment, HarnessError, Invocation, PluginContext, Reasoning, Text, format_table
 from harness.builtins.terminal.display import without_controls
-from harness.builtins.terminal.saved import Conversation, SavedConversations, Summary
+from harness.builtins.terminal.saved import SavedConversation, SavedConversations, Summary
 from harness.builtins.terminal.session import tell
 
 
@@ -69,7 +69,7 @@ def _updated(summary: Summary) -> datetime:
     return datetime.fromtimestamp(summary.updated).astimezone()
 
 
-def _markdown(conversation: Conversation) -> Iterator[str]:
+def _markdown(conversation: SavedConversation) -> Iterator[str]:
     """The paragraphs of a transcript."""
     yield f"# Conversation {conversation.id}"
     if conversation.request.system:

@@ -33,7 +33,7 @@ _BLOCK_NAMES = {kind: name for name, kind in _BLOCKS.items()}
 
 
 @dataclass(slots=True)
-class Conversation:
+class SavedConversation:
     """A conversation's settings and history, and where it is saved."""
 
     request: Request
@@ -81,7 +81,7 @@ class SavedConversations:
             model = header["model"] or "".join(header["members"][:1]).rstrip("/")
             return Summary(conversation_id, status.st_mtime, model, header["messages"], header["title"])
 
-    def load(self, conversation_id: str | None) -> Conversation:
+    def load(self, conversation_id: str | None) -> SavedConversation:
         """The conversation with this id, or for None the latest."""
         if conversation_id is None and not (conversation_id := next(iter(self.ids()), "")):
             raise HarnessError("no conversation is saved yet. Start one with `harness ask` or `chat`.")
@@ -91,9 +91,11 @@ class SavedConversations:
                 raise ValueError("messages are missing")
             settings = {key: header[key] for key in ("system", "model", "effort", "temperature")}
             members = tuple(header["members"])
-            return Conversation(Request(messages, **settings), members, conversation_id, _version(status))
+            return SavedConversation(
+                Request(messages, **settings), members, conversation_id, _version(status)
+            )
 
-    def load_last(self) -> Conversation:
+    def load_last(self) -> SavedConversation:
         """The conversation that `-c` means. An older one never stands in for one that got no answer."""
         conversation = self.load(None)
         if self._unanswered.exists():
@@ -108,7 +110,7 @@ class SavedConversations:
         with suppress(OSError):
             self._unanswered.touch(mode=0o600)
 
-    def save(self, conversation: Conversation) -> None:
+    def save(self, conversation: SavedConversation) -> None:
         """Write it, under a new id if another process has gone on from it meanwhile. Raises `OSError`."""
         self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder.mkdir(mode=0o700, exist_ok=True)

@@ -26,11 +26,11 @@ from harness import (
     describe,
 )
 from harness.builtins.terminal.display import without_controls
-from harness.builtins.terminal.saved import Conversation, SavedConversations
+from harness.builtins.terminal.saved import SavedConversation, SavedConversations
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options that `Session` reads. One that is left out keeps a saved conversation's value."""
+    """Add the options of `ask` and `chat`. One that is left out keeps a saved conversation's value."""
     parser.add_argument("-m", "--model", metavar="[ROUTE/]MODEL", help="or an alias; see `harness models`")
     parser.add_argument("--effort", metavar="LEVEL", help="how hard to reason: low, medium, high")
     parser.add_argument("-s", "--system", metavar="TEXT", help="the system prompt")
@@ -48,7 +48,7 @@ def tell(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-class Session:
+class TerminalSession:
     """A conversation in progress. It sends each message, and keeps and saves what was said."""
 
     def __init__(self, context: PluginContext, args: argparse.Namespace) -> None:
@@ -58,7 +58,7 @@ class Session:
         #: The last answer, even of a call that failed or was stopped.
         self.answer: Answer | None = None
         self._answered_by = ""
-        self.conversation = Conversation(Request(()))
+        self.conversation = SavedConversation(Request(()))
         if args.resume:
             self.conversation = self._saved.load_last()
         elif args.conversation is not None:
@@ -95,7 +95,7 @@ class Session:
         return without_controls(f"Going on from {self.conversation.id}: {self.conversation.title}")
 
     def start_over(self) -> None:
-        self.conversation = Conversation(replace(self.request, messages=()))
+        self.conversation = SavedConversation(replace(self.request, messages=()))
 
     async def send(self, messages: tuple[Message, ...], show: Callable[[Chunk], None]) -> Answer:
         """Get the answer to this history. The two become the conversation, unless no text came."""

@@ -9,7 +9,7 @@ from harness.errors import HarnessError
 from harness.profiles.distributions import find_distributions, normalized
 from harness.profiles.install.load_check import LoadCheck, start_load_check
 from harness.profiles.install.load_result import Effects
-from harness.profiles.install.sources import Kind, PackageSource, parse_source, parse_spec
+from harness.profiles.install.sources import PackageSource, SourceKind, parse_source, parse_spec
 from harness.profiles.install.staged_packages import StagedPackages, is_sound
 from harness.profiles.install.store import ProfileStore, locked
 from harness.profiles.install.uv import Uv
@@ -64,7 +64,7 @@ class Installer:
         staged = StagedPackages(self.old, self._uv)
         for name in dict.fromkeys(chosen or self.old.packages):
             source = parse_source(self.old.packages[name].source)
-            if not chosen and source.kind is Kind.PATH and not os.path.exists(source.location):
+            if not chosen and source.kind is SourceKind.PATH and not os.path.exists(source.location):
                 self._say(f"warning: {name} stays as it is, because {source} is gone.")
                 continue
             staged.renew(name)
@@ -185,7 +185,7 @@ def changing(
 
 def _installation_bundles(source: PackageSource) -> tuple[str, tuple[str, ...]] | None:
     """A bare name that the installation has as a bundle means that one, and never a registry's."""
-    if source.kind is not Kind.REGISTRY:
+    if source.kind is not SourceKind.REGISTRY:
         return None
     if source.location == BASE_BUNDLE:
         return BASE_BUNDLE, (BASE_BUNDLE,)

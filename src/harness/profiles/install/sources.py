@@ -27,7 +27,7 @@ _SPILLED_PASSWORD = re.compile(r"[^/]*//[^/?#]*:[^/?#]*[/?#].*@[\w.-]+\.[a-z]{2,
 _SECRET_PARAMETER = re.compile(r"token|key|sig|secret|passw|credential|auth", re.I)
 
 
-class Kind(Enum):
+class SourceKind(Enum):
     """The kinds of place that a package can come from."""
 
     GIT = auto()
@@ -41,7 +41,7 @@ class Kind(Enum):
 class PackageSource:
     """Where a package comes from. As text it has no credentials."""
 
-    kind: Kind
+    kind: SourceKind
     #: An absolute URL or path, or a requirement. It holds no credentials.
     location: str
     #: The `name[extras]` of `name[extras] @ URL`.
@@ -52,29 +52,29 @@ class PackageSource:
 
     def __str__(self) -> str:
         """What the manifest stores."""
-        return f"link:{self.location}" if self.kind is Kind.LINK else self._labelled(self.location)
+        return f"link:{self.location}" if self.kind is SourceKind.LINK else self._labelled(self.location)
 
     @property
     def requirement(self) -> Requirement | None:
         """Its name and extras, where they can be told without fetching it."""
-        text = self.location if self.kind is Kind.REGISTRY else self.label
+        text = self.location if self.kind is SourceKind.REGISTRY else self.label
         return Requirement(text) if text else None
 
     @property
     def uv_arguments(self) -> list[str]:
-        local = self.kind in (Kind.PATH, Kind.LINK)
+        local = self.kind in (SourceKind.PATH, SourceKind.LINK)
         url = Path(self.location).as_uri() if local else self.private or self.location
         # uv's cache records the address of a download, with any token in it.
-        options = ["--no-cache"] if self.secrets and self.kind is Kind.URL else []
-        return ["--editable", url] if self.kind is Kind.LINK else [*options, "--", self._labelled(url)]
+        options = ["--no-cache"] if self.secrets and self.kind is SourceKind.URL else []
+        return ["--editable", url] if self.kind is SourceKind.LINK else [*options, "--", self._labelled(url)]
 
     def pinned(self, package: Package) -> "PackageSource":
         """The source of exactly what `package` records."""
-        if self.kind is Kind.GIT and package.commit:
+        if self.kind is SourceKind.GIT and package.commit:
             parts = urlsplit(self.location)
             path = f"{parts.path.rsplit('@', 1)[0]}@{package.commit}"
             return replace(self, location=_join(parts._replace(path=path)))
-        if self.kind is Kind.REGISTRY:
+        if self.kind is SourceKind.REGISTRY:
             return replace(self, location=f"{Requirement(self.location).name}=={package.version}")
         return self
 
@@ -92,7 +92,7 @@ def parse_spec(spec: str) -> PackageSource:
     spec = spec.strip()
     path = Path(os.path.expanduser(spec))
     if spec and any(os.path.isfile(path / file) for file in ("pyproject.toml", "setup.py")):
-        return PackageSource(Kind.PATH, _absolute(spec))
+        return PackageSource(SourceKind.PATH, _absolute(spec))
     return parse_source(spec)
 
 
@@ -104,9 +104,9 @@ def parse_source(text: str) -> PackageSource:
         return replace(parse_source(named[2]), label=str(_requirement(named[1])))
     scheme, _, rest = text.partition(":")
     if scheme == "link":
-        return PackageSource(Kind.LINK, _absolute(rest))
+        return PackageSource(SourceKind.LINK, _absolute(rest))
     if scheme == "file":
-        return PackageSource(Kind.PATH, _absolute(_path_in(text)))
+        return PackageSource(SourceKind.PATH, _absolute(_path_in(text)))
     if scheme == "git+file":
         return _local_repository(text.removeprefix("git+"))
     if scheme == "github":
@@ -117,13 +117,13 @@ def parse_source(text: str) -> PackageSource:
         return _remote(text)
     mistyped_url = re.match(r"[^/\\]{2,}:.*@", text)
     if not mistyped_url and (text.endswith(_ARCHIVES) or re.search(r"^[.~]|[/\\]", text)):
-        return PackageSource(Kind.PATH, _absolute(text))
-    return PackageSource(Kind.REGISTRY, str(_requirement(text)))
+        return PackageSource(SourceKind.PATH, _absolute(text))
+    return PackageSource(SourceKind.REGISTRY, str(_requirement(text)))
 
 
 def check_reachable(source: PackageSource) -> None:
     """Refuse a source that cannot be fetched, in fewer words than uv would use."""
-    if source.kind not in (Kind.PATH, Kind.LINK):
+    if source.kind not in (SourceKind.PATH, SourceKind.LINK):
         return
     path = Path(source.location)
     if not path.exists():
@@ -132,7 +132,7 @@ def check_reachable(source: PackageSource) -> None:
         raise HarnessError(
             f"uv cannot install from {path}, because of the `#`. Move it, or rename that part."
         )
-    if source.kind is Kind.LINK and not path.is_dir():
+    if source.kind is SourceKind.LINK and not path.is_dir():
         raise HarnessError(f"link: takes a project's folder, but {path} is a file. Leave out `link:`.")
     if (path / "package.json").exists() and not (path / "pyproject.toml").exists():
         raise HarnessError(
@@ -168,7 +168,7 @@ def _local_repository(url: str) -> PackageSource:
     if "@" in url and not os.path.isdir(_absolute(_path_in(url))):
         repository, _, ref = url.rpartition("@")
     uri = Path(_absolute(_path_in(repository))).as_uri()
-    return PackageSource(Kind.GIT, f"git+{uri}{'@' if ref else ''}{ref}{mark}{fragment}")
+    return PackageSource(SourceKind.GIT, f"git+{uri}{'@' if ref else ''}{ref}{mark}{fragment}")
 
 
 def _github(text: str) -> PackageSource:
@@ -176,7 +176,7 @@ def _github(text: str) -> PackageSource:
     if not found:
         raise HarnessError("write a GitHub source as github:OWNER/REPO[@REF][#subdirectory=DIR].")
     ref, fragment = f"@{found[2]}" if found[2] else "", f"#{found[3]}" if found[3] else ""
-    return PackageSource(Kind.GIT, f"git+https://github.com/{found[1]}{ref}{fragment}")
+    return PackageSource(SourceKind.GIT, f"git+https://github.com/{found[1]}{ref}{fragment}")
 
 
 def _remote(url: str) -> PackageSource:
@@ -190,8 +190,12 @@ def _remote(url: str) -> PackageSource:
     transport = parts.scheme.removeprefix("git+")
     if transport not in ("https", "http", "ssh"):
         raise HarnessError(f"cannot install from a {parts.scheme}: URL. {_FORMS}")
-    kind = Kind.URL if parts.scheme in ("https", "http") and parts.path.endswith(_ARCHIVES) else Kind.GIT
-    if kind is Kind.GIT:
+    kind = (
+        SourceKind.URL
+        if parts.scheme in ("https", "http") and parts.path.endswith(_ARCHIVES)
+        else SourceKind.GIT
+    )
+    if kind is SourceKind.GIT:
         parts = parts._replace(scheme=f"git+{transport}")
     public, secrets = _without_credentials(parts)
     return PackageSource(kind, _join(public), private=_join(parts) if secrets else "", secrets=secrets)

@@ -16,7 +16,7 @@ from harness.profiles.distributions import find_distributions
 from harness.profiles.install.dependencies import Dependencies
 from harness.profiles.install.requirements import Installed, installed_in
 from harness.profiles.install.running import IMPORT_NAME, Running
-from harness.profiles.install.sources import Kind, PackageSource, check_reachable, parse_source
+from harness.profiles.install.sources import PackageSource, SourceKind, check_reachable, parse_source
 from harness.profiles.install.uv import Uv
 from harness.profiles.inventory import find_patch
 from harness.profiles.manifest import Manifest, Package, is_installed
@@ -60,7 +60,7 @@ class StagedPackages:
         new = self._fetch(source.pinned(pin) if pin else source, incoming, *options)
         self._uv.uninstall(self.folder, {new.name} & installed_in([self.folder]).keys())
         bundles = self._check_offers(new, incoming)
-        digest = "" if source.kind in (Kind.GIT, Kind.REGISTRY) else new.digest
+        digest = "" if source.kind in (SourceKind.GIT, SourceKind.REGISTRY) else new.digest
         self.packages[new.name] = Package(str(source), new.version, new.commit, digest, bundles)
         if not pin:
             self._moved.add(new.name)
@@ -99,7 +99,7 @@ class StagedPackages:
     def _fetch(self, source: PackageSource, incoming: Path, *options: str) -> Installed:
         """Install a package alone in an empty folder, to learn its name and files first."""
         if named := source.requirement:
-            self._running.check_name(named.name, from_registry=source.kind is Kind.REGISTRY)
+            self._running.check_name(named.name, from_registry=source.kind is SourceKind.REGISTRY)
         check_reachable(source)
         self._uv.say(f"Installing {source}")
         limits = self._uv.listing("build-constraints", self._running.build_constraints)
@@ -116,7 +116,7 @@ class StagedPackages:
         self._running.check_name(new.name, from_registry=False)
         if new.name == self._running.host.name:
             shutil.rmtree(incoming / IMPORT_NAME, ignore_errors=True)
-        if source.secrets and source.kind is Kind.URL:
+        if source.secrets and source.kind is SourceKind.URL:
             origin = new.folder / "direct_url.json"
             origin.write_text(source.masked(origin.read_text("utf-8")), "utf-8")
         return new

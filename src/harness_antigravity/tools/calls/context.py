@@ -17,7 +17,7 @@ from harness_antigravity.agy.launch import Containment, Launch
 from harness_antigravity.route.route import AntigravityRoute
 from harness_antigravity.tools.folders import configured_folder, existing_folder, started_folder
 from harness_antigravity.tools.material.credential_files import find_credential_files
-from harness_antigravity.tools.state.shared import State
+from harness_antigravity.tools.state.shared import ToolState
 
 #: About 25 days. Timers overflow somewhere above it, and JSON can say 1e400.
 _LONGEST_MS = 2**31
@@ -42,7 +42,12 @@ class ToolContext(ExitStack):
     """What a handler gets. It holds the route open from its first use until the call ends."""
 
     def __init__(
-        self, plugin: PluginContext, state: State, tool: str, arguments: Mapping[str, Any], progress: Progress
+        self,
+        plugin: PluginContext,
+        state: ToolState,
+        tool: str,
+        arguments: Mapping[str, Any],
+        progress: Progress,
     ) -> None:
         super().__init__()
         self.plugin = plugin

@@ -6,7 +6,7 @@ from harness_antigravity.tools.calls.context import ToolContext
 from harness_antigravity.tools.calls.map_reduce import map_reduce
 from harness_antigravity.tools.calls.results import Report
 from harness_antigravity.tools.calls.wording import count, sections, with_omissions
-from harness_antigravity.tools.material.changes import Scope, gather_changes
+from harness_antigravity.tools.material.changes import ReviewScope, gather_changes
 from harness_antigravity.tools.material.left_out import Reason
 
 _BRIEF = (
@@ -19,7 +19,7 @@ _BRIEF = (
 
 async def review(context: ToolContext) -> Report:
     folder, arguments = context.folder(context.text("prompt")), context.arguments
-    scope = Scope(
+    scope = ReviewScope(
         context.text("commit"),
         context.text("base"),
         arguments.get("uncommitted", False),

@@ -22,7 +22,7 @@ from harness_antigravity.agy.call import Call, Event, Outcome, Started, ToolStep
 from harness_antigravity.tools.calls.context import ToolContext
 from harness_antigravity.tools.calls.models import mention_rule, run_agent
 from harness_antigravity.tools.jobs.records import Job, JobState
-from harness_antigravity.tools.state.shared import State
+from harness_antigravity.tools.state.shared import ToolState
 
 if sys.platform == "win32":
     _DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
@@ -123,7 +123,7 @@ async def _supervise(host: Host, row: str, tool: str, model: str, job: Job, call
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     plugin = host.context(row)
-    state = State(plugin)
+    state = ToolState(plugin)
     with ToolContext(plugin, state, tool, {"model": model}, lambda _: None) as context:
         job = await _begin(context, job)
         await asyncio.to_thread(sys.stdin.buffer.read)

@@ -11,7 +11,7 @@ from harness_antigravity.agy.workspace import IGNORE_RULES
 from harness_antigravity.git import LARGEST_OUTPUT, SHALLOW_FIX, Git, GitError
 from harness_antigravity.tools.folders import existing_path
 from harness_antigravity.tools.material.credential_files import is_credential_path
-from harness_antigravity.tools.material.diffs import Change, DiffReader, compare
+from harness_antigravity.tools.material.diffs import ChangedFile, DiffReader, compare
 from harness_antigravity.tools.material.documents import Material, as_document
 from harness_antigravity.tools.material.left_out import LeftOut, Reason
 from harness_antigravity.tools.material.secrets import SecretScanner
@@ -29,7 +29,7 @@ _GENERATED_ENDS = (".lock", ".lockb", ".min.js", ".min.css", ".js.map", ".css.ma
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class ReviewScope:
     """What a review was asked to cover: one commit, else what HEAD adds to `base`, else uncommitted work."""
 
     commit: str = ""
@@ -48,7 +48,7 @@ class Changes(NamedTuple):
     material: Material
 
 
-def gather_changes(folder: Path, scope: Scope, scanner: SecretScanner) -> Changes:
+def gather_changes(folder: Path, scope: ReviewScope, scanner: SecretScanner) -> Changes:
     """One document for each changed file, named from the top of the repository that holds `folder`."""
     git = Git.of_repository(folder)
     title, revisions = _revisions(git, scope)
@@ -60,7 +60,7 @@ def gather_changes(folder: Path, scope: Scope, scanner: SecretScanner) -> Change
     return Changes(title, gatherer.material)
 
 
-def _revisions(git: Git, scope: Scope) -> tuple[str, list[str]]:
+def _revisions(git: Git, scope: ReviewScope) -> tuple[str, list[str]]:
     """A title, and the commits to compare. With only one, the other side is the working tree."""
     if scope.commit:
         end = git.commit("commit", scope.commit)
@@ -91,7 +91,7 @@ def _empty_tree(git: Git) -> str:
 class _Gatherer:
     """Fills one review's material from a repository and its submodules."""
 
-    def __init__(self, top: Path, folder: Path, scope: Scope, scanner: SecretScanner) -> None:
+    def __init__(self, top: Path, folder: Path, scope: ReviewScope, scanner: SecretScanner) -> None:
         self.material = Material()
         self._top = top
         self._scanner = scanner
@@ -134,7 +134,7 @@ class _Gatherer:
         return [given for given, path in self._paths.items() if not any(n.startswith(path) for n in names)]
 
     def _why_not(
-        self, git: Git, prefix: str, change: Change, generated: set[str], ignored: set[str]
+        self, git: Git, prefix: str, change: ChangedFile, generated: set[str], ignored: set[str]
     ) -> Reason | None:
         name = prefix + change.path
         if change.is_submodule and any(path.startswith(f"{name}/") for path in self._paths.values()):
@@ -174,7 +174,7 @@ class _Gatherer:
             else:
                 yield File(prefix + name, location)
 
-    def _add_submodule(self, outer: Git, prefix: str, change: Change, *, to_working_tree: bool) -> None:
+    def _add_submodule(self, outer: Git, prefix: str, change: ChangedFile, *, to_working_tree: bool) -> None:
         """Add the move of its commit, and then what changed inside it."""
         git, name = Git(outer.folder / change.path), prefix + change.path
         if not (change.old_id and b"+Subproject commit " + change.old_id.encode() in change.patch):

@@ -26,7 +26,7 @@ _MOST_PATHSPECS = 25
 _BINARY = b"\nBinary files "
 
 
-class Change(NamedTuple):
+class ChangedFile(NamedTuple):
     """One file that differs between two versions of a tree."""
 
     old_path: str
@@ -39,7 +39,7 @@ class Change(NamedTuple):
     patch: bytes
 
 
-def compare(git: Git, revisions: Sequence[str], *paths: str, as_text: bool = False) -> list[Change]:
+def compare(git: Git, revisions: Sequence[str], *paths: str, as_text: bool = False) -> list[ChangedFile]:
     """The changes between two revisions, or between one and the working tree."""
     options = [*["--text"] * as_text, *revisions, "--", *(f":(literal){path}" for path in paths)]
     # An empty field ends the list of files, and the patches follow in the same order.
@@ -53,7 +53,7 @@ def compare(git: Git, revisions: Sequence[str], *paths: str, as_text: bool = Fal
         old_id, new_id = (each if each.strip("0") else "" for each in ids)
         is_submodule = new_mode == SUBMODULE_MODE or (old_mode == SUBMODULE_MODE and status == "D")
         old_id = "" if (old_mode == SUBMODULE_MODE) != is_submodule else old_id
-        changes.append(Change(old, new, old_id, new_id, status == "D", is_submodule, next(patches)))
+        changes.append(ChangedFile(old, new, old_id, new_id, status == "D", is_submodule, next(patches)))
     return changes
 
 
@@ -67,7 +67,7 @@ class DiffReader:
         self._prefix = prefix
         self._scanner = scanner
 
-    def read(self, changes: Sequence[Change], material: Material) -> None:
+    def read(self, changes: Sequence[ChangedFile], material: Material) -> None:
         for batch in self._batches(changes, material):
             blobs = self._git.blobs(
                 [each for change in batch for each in (change.old_id, change.new_id) if each]
@@ -81,10 +81,10 @@ class DiffReader:
                     texts[change] = versions
             self._add(texts, material)
 
-    def _batches(self, changes: Sequence[Change], material: Material) -> Iterator[list[Change]]:
+    def _batches(self, changes: Sequence[ChangedFile], material: Material) -> Iterator[list[ChangedFile]]:
         ids = [each for change in changes for each in (change.old_id, change.new_id) if each]
         sizes = self._git.sizes(ids) if ids else {}
-        batch: list[Change] = []
+        batch: list[ChangedFile] = []
         total = 0
         for change in changes:
             size = max(sizes.get(change.old_id, 0), sizes.get(change.new_id, 0))
@@ -100,7 +100,7 @@ class DiffReader:
         if batch:
             yield batch
 
-    def _on_disk(self, change: Change) -> bytes:
+    def _on_disk(self, change: ChangedFile) -> bytes:
         """The new version of a file that is only in the working tree."""
         path = os.path.join(self._git.folder, change.path)
         if change.new_id or change.is_deleted or os.path.islink(path):
@@ -112,7 +112,7 @@ class DiffReader:
         lines = set(text.splitlines()) if added else set()
         return b"\n".join([text, *(line for line in added if line.rstrip(b"\r") not in lines)])
 
-    def _add(self, texts: dict[Change, tuple[bytes, bytes]], material: Material) -> None:
+    def _add(self, texts: dict[ChangedFile, tuple[bytes, bytes]], material: Material) -> None:
         forced = self._text_patches([change for change in texts if _BINARY in change.patch])
         named = (zip((change.old_path, change.path), pair, strict=True) for change, pair in texts.items())
         found = self._scanner.find([version for pair in named for version in pair])
@@ -127,7 +127,7 @@ class DiffReader:
                 material.replaced += replaced
             material.add(as_document(name, patch))
 
-    def _text_patches(self, changes: Sequence[Change]) -> dict[str, bytes]:
+    def _text_patches(self, changes: Sequence[ChangedFile]) -> dict[str, bytes]:
         """The real patches of text files that git called binary, for their size or a `-diff` attribute."""
         patches: dict[str, bytes] = {}
         for start in range(0, len(changes), _MOST_PATHSPECS):

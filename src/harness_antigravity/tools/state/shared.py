@@ -13,7 +13,7 @@ from harness_antigravity.tools.state.readings import Readings
 from harness_antigravity.tools.state.sessions import Sessions
 
 
-class State:
+class ToolState:
     """The state of one server or supervisor. Building one does no I/O."""
 
     def __init__(self, plugin: PluginContext) -> None:
