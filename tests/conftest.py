@@ -38,6 +38,6 @@ def pytest_runtest_makereport(item):
     report = yield
     if report.skipped and item.config.getoption("--no-missing-programs"):
         reason = report.longrepr[2]
-        if re.search(r"needs (dsh|Node|git-lfs|the package|`unshare`)", reason):
+        if re.search(r"needs (dsh|Node|git-lfs|the `oracle`|the package|`unshare`)", reason):
             report.outcome, report.longrepr = "failed", reason
     return report
