@@ -3,6 +3,7 @@ import re
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import dsh
 from support.user import User
 
 settings.register_profile(
@@ -25,6 +26,11 @@ def user(tmp_path, monkeypatch):
     assert not user.agy.survivors(), "agy or a child of it outlived the test"
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_dsh") and not dsh.COMMAND.exists():
+        pytest.skip("needs dsh: the dependency group `oracle`")
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--no-missing-programs",
@@ -38,6 +44,6 @@ def pytest_runtest_makereport(item):
     report = yield
     if report.skipped and item.config.getoption("--no-missing-programs"):
         reason = report.longrepr[2]
-        if re.search(r"needs (dsh|Node|git-lfs|the `oracle`|the package|`unshare`)", reason):
+        if re.search(r"needs (dsh|Node|git-lfs|the package|`unshare`)", reason):
             report.outcome, report.longrepr = "failed", reason
     return report

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from support.dsh import Dsh
-from support.patches import DSH, dsh_dump, read
+from support.patches import dsh_dump, read
 
-pytestmark = pytest.mark.skipif(not DSH.exists(), reason="needs the `oracle` dependency group")
+pytestmark = pytest.mark.real_dsh
 
 SECOND_INSERT = """\
 # 我的设置

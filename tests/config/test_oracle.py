@@ -11,10 +11,10 @@ from harness.config.values import same
 from harness.errors import HarnessError
 from harness.profiles.load import DumpOptions, dump
 from harness.profiles.profile import Selection
-from support.patches import DSH, as_insert, dsh_dump, read
+from support.patches import as_insert, dsh_dump, read
 from support.user import shared_data
 
-pytestmark = pytest.mark.skipif(not DSH.exists(), reason="needs the `oracle` dependency group")
+pytestmark = pytest.mark.real_dsh
 
 # Both dumps go through our reader, which test_dialect holds to literal values.
 WORDS = (

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from support.agy import inline
-from support.dsh import COMMAND, NO_TITLE, Dsh, png, reading_task
+from support.dsh import NO_TITLE, Dsh, png, reading_task
 from support.user import eventually
 
-pytestmark = pytest.mark.skipif(not COMMAND.exists(), reason="needs dsh: the dependency group `oracle`")
+pytestmark = pytest.mark.real_dsh
 
 MODEL = "antigravity-local/gemini-3.8-flash-high"
 

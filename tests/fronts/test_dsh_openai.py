@@ -5,11 +5,11 @@ import json
 
 import pytest
 
-from support.dsh import COMMAND, NO_TITLE, Dsh, png
+from support.dsh import NO_TITLE, Dsh, png
 from support.openai_server import OpenAIServer, delta
 from support.user import REPOSITORY
 
-pytestmark = pytest.mark.skipif(not COMMAND.exists(), reason="needs dsh: the dependency group `oracle`")
+pytestmark = pytest.mark.real_dsh
 
 SIGNED = {"type": "reasoning.encrypted", "data": "SIGNED"}
 

@@ -8,11 +8,11 @@ import sys
 import psutil
 import pytest
 
-from support.dsh import COMMAND, NO_TITLE, Dsh
+from support.dsh import NO_TITLE, Dsh
 from support.scripted_route import script
 from support.user import REPOSITORY, eventually
 
-pytestmark = pytest.mark.skipif(not COMMAND.exists(), reason="needs dsh: the dependency group `oracle`")
+pytestmark = pytest.mark.real_dsh
 
 MODEL = "scripted/small"
 

@@ -69,12 +69,17 @@ def test_every_command_works(stranger):
     client = dsh.Dsh(stranger)
     client.connect()
     assert "llm-antigravity" in client.patch.read_text(encoding="utf-8")
-    if dsh.COMMAND.exists():
-        model = stranger.run("models").stdout.splitlines()[1].split()[0]
-        assert "pong" in client.run(PONG, model=model).stdout
 
     with OpenAIServer() as server:
         life_of_a_second_route(stranger, server)
+
+
+@pytest.mark.real_dsh
+def test_dsh_starts_the_installed_harness(stranger):
+    client = dsh.Dsh(stranger)
+    client.connect()
+    model = stranger.run("models").stdout.splitlines()[1].split()[0]
+    assert "pong" in client.run(PONG, model=model).stdout
 
 
 def life_of_a_second_route(user, server):

@@ -115,7 +115,7 @@ def test_the_redaction_holds_through_the_terminal_the_gateway_and_the_tools(user
         assert REDACTED in server.text("bg-antigravity", action="wait", taskId=job)
 
 
-@pytest.mark.skipif(not dsh.COMMAND.exists(), reason="needs dsh: the dependency group `oracle`")
+@pytest.mark.real_dsh
 def test_the_redaction_holds_inside_dsh(user):
     client = dsh.Dsh(user)
     for model, row in MODELS.items():

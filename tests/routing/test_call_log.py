@@ -264,7 +264,7 @@ def test_every_front_end_leaves_one_record_that_says_how_agy_began(user):
     assert all(record["start"] and record["outputTokens"] for record in records)
 
 
-@pytest.mark.skipif(not dsh.COMMAND.exists(), reason="needs dsh: the dependency group `oracle`")
+@pytest.mark.real_dsh
 def test_each_step_of_the_real_dsh_leaves_one_record(user):
     client = dsh.Dsh(user)
     client.connect()

@@ -15,7 +15,7 @@ from support.user import BIN, REPOSITORY
 FOLDER = REPOSITORY / "tests/clients/node_modules/.bin"
 #: The PATH of whoever runs the tests, which has Node and `ip`.
 _PATH = os.environ["PATH"]
-ONLY_LOOPBACK = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+ONLY_LOOPBACK = [str(REPOSITORY / "scripts/only-loopback")]
 _QUIET = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DISABLE_TELEMETRY": "1",

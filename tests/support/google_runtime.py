@@ -13,8 +13,9 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
-_LOOPBACK_ONLY = ("unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+_LOOPBACK_ONLY = [Path(__file__).parents[2] / "scripts/only-loopback"]
 
 
 def obstacle():
