@@ -110,6 +110,13 @@ async def test_the_folder_that_names_other_conversations_attachments_cannot_be_r
         assert (await error_of(host, showing("look", IMAGE))).code == ErrorCode.TOOL_DENIED
 
 
+async def test_the_hidden_files_of_the_home_folder_are_denied_by_rule(user):
+    keys = user.write(user.home / ".ssh/id_rsa", "made-up").parent
+    async with hosting() as host:
+        await host.ask(showing("look", IMAGE))
+    assert f"read_file({keys})" in flags(user.agy.sessions[-1])["settings"][0]["permissions"]["deny"]
+
+
 async def test_any_other_read_stops_the_turn(user):
     secret = user.root / "secret.png"
     secret.write_bytes(OTHER_PNG)

@@ -184,3 +184,10 @@ def test_reasoning_notices_and_a_plugins_print_stay_out_of_the_text(user, puppet
     chunks = [*map(json.loads, user.run("ask", "--format", "ndjson", "hi").stdout.splitlines())]
     assert [chunk["text"] for chunk in chunks if chunk["type"] == "reasoning-delta"] == ["hmm", " more"]
     assert (chunks[-1]["type"], chunks[-1]["route"]) == ("finish", "one")
+
+
+def test_a_file_gets_only_the_answer_that_agy_ended_with(user):
+    prompt = inline("First try.\n", {"sleep": 0.2}, {"retried": "outage"}, "Second try.")
+    with open(user.cwd / "answer", "w") as file, user.start("ask", prompt, stdout=file) as process:
+        assert process.wait() == 0
+    assert (user.cwd / "answer").read_text() == "Second try.\n"

@@ -132,7 +132,9 @@ def test_they_are_listed_shown_and_deleted(user, puppets, folder):
     user.run("conversations", "delete", first, f"../default/{second}", status=1)
     user.run("conversations", "delete", second)
     assert [it["id"] for it in listed(user)] == [first]
+    typed = user.write("state/chat-history", "+first?\n")
     user.run("conversations", "delete", "--all")
+    assert not typed.exists()
     assert "no conversation is saved" in user.run("ask", "-c", "hi", status=1).stderr
 
 

@@ -33,7 +33,9 @@ def session_arguments(
     ours = our_agent(launch, settings)
     if launch.attachments and launch.containment == Containment.TEXT_ONLY:
         # No rule says "only this folder", so each of the others that agy reads unasked is denied.
-        others = filter(None, (launch.workspace, *launch.add_dirs, tempfile.gettempdir()))
+        # So are the hidden files of the home folder, where keys live, in case agy's own fence gives way.
+        hidden = sorted(map(str, Path.home().glob(".*")))
+        others = filter(None, (launch.workspace, *launch.add_dirs, tempfile.gettempdir(), *hidden))
         denied = (folder for folder in others if not is_within(launch.attachments, folder))
         launch = replace(launch, unreadable=(*launch.unreadable, *denied))
     agent = ours.name if ours else launch.agent

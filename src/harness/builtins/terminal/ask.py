@@ -52,7 +52,7 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
         if args.resume and sys.stderr.isatty():
             tell(session.introduction())
         one_off = not session.saving and not session.request.messages
-        session.change(schema=schema, one_off=one_off, streamed=args.format != "json")
+        session.change(schema=schema, one_off=one_off, streamed=_is_watched(args.format, invocation.stdout))
         output = (
             AnswerDisplay(invocation.stdout, markdown=schema is None)
             if args.format == "text"
@@ -69,6 +69,11 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
         return 0
 
     return invocation.run(ask)
+
+
+def _is_watched(form: str, stdout: TextIO) -> bool:
+    """Whether anyone reads the text as it arrives. A file waits, so that it gets no false start."""
+    return form == "ndjson" or (form == "text" and (stdout.isatty() or not stdout.seekable()))
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from harness import (
 )
 from harness.builtins.terminal import inputs, keyboard, model_choice
 from harness.builtins.terminal.display import AnswerDisplay
+from harness.builtins.terminal.saved import typed_history
 from harness.builtins.terminal.session import TerminalSession, add_options, tell
 
 #: Each command's argument, and its line of help.
@@ -60,7 +61,7 @@ class _Chat:
         self._stdout = stdout
         self._session = TerminalSession(context, args)
         self._named_model: str | None = args.model
-        self._typed_history = context.state_dir / "chat-history" if self._session.saving else None
+        self._typed_history = typed_history(context) if self._session.saving else None
         #: The files for the next message, by name.
         self._files: dict[str, inputs.Part] = {}
         #: The history that was last sent, for `/retry`.

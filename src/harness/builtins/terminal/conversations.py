@@ -9,7 +9,7 @@ from typing import TextIO
 
 from harness import Attachment, HarnessError, Invocation, PluginContext, Reasoning, Text, format_table
 from harness.builtins.terminal.display import without_controls
-from harness.builtins.terminal.saved import SavedConversation, SavedConversations, Summary
+from harness.builtins.terminal.saved import SavedConversation, SavedConversations, Summary, typed_history
 from harness.builtins.terminal.session import tell
 
 
@@ -24,7 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         required=True
     )
     which.add_argument("ids", nargs="*", default=[], metavar="ID")
-    which.add_argument("--all", action="store_true", help="every conversation of this profile")
+    which.add_argument(
+        "--all", action="store_true", help="every conversation of this profile, and chat's typed lines"
+    )
 
 
 def run(args: argparse.Namespace, invocation: Invocation) -> int:
@@ -37,6 +39,8 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
             print(without_controls(text) if stdout.isatty() else text, file=stdout)
         elif args.action == "delete":
             tell(f"Deleted {saved.delete(None if args.all else args.ids)} conversation(s).")
+            if args.all:
+                typed_history(context).unlink(missing_ok=True)
         else:
             _list(saved, stdout, as_json="json" in args)
         saved.delete_expired()

@@ -211,3 +211,8 @@ def _fields(message: Message) -> dict[str, Any]:
 
 def _message(fields: dict[str, Any]) -> Message:
     return Message(fields["role"], tuple(_BLOCKS[block.pop("type")](**block) for block in fields["content"]))
+
+
+def typed_history(context: PluginContext) -> Path:
+    """The file of the lines that were typed into `chat`, in any profile."""
+    return context.state_dir / "chat-history"
