@@ -69,9 +69,8 @@ class Rest(NamedTuple):
     children: int
 
 
-#: SQLite's page caches and the store of responses fill. SQLite also keeps, for reuse, the descriptors of
-#: connections that overlapped during a reload.
-SLACK = Rest(megabytes=15, descriptors=3, children=0)
+#: Bounded caches fill, and the allocator may keep what one 10 MB line took.
+SLACK = Rest(megabytes=10, descriptors=0, children=0)
 
 
 class Http:
@@ -372,8 +371,6 @@ def run(scratch, requests, seed, rounds):
     temporary = scratch / "tmp"
     temporary.mkdir()
     user.env["TMPDIR"] = str(temporary)
-    # Left to itself, glibc keeps up to 60 MB of freed 10 MB lines by chance, which would hide or fake a leak.
-    user.env["MALLOC_MMAP_THRESHOLD_"] = "131072"
     user.agy.configure(record_messages=False)
     soak = Soak(user, seed)
     soak.edit()

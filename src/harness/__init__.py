@@ -40,7 +40,6 @@ if TYPE_CHECKING:
     from harness.llm.answer import Answer as Answer
     from harness.llm.attachments import readable_by as readable_by
     from harness.llm.blocks import BlockWriter as BlockWriter
-    from harness.llm.call import Call as Call
     from harness.llm.chunks import BlockEnd as BlockEnd
     from harness.llm.chunks import BlockStart as BlockStart
     from harness.llm.chunks import Chunk as Chunk
@@ -54,6 +53,7 @@ if TYPE_CHECKING:
     from harness.llm.errors import ErrorCode as ErrorCode
     from harness.llm.errors import RouteError as RouteError
     from harness.llm.history import split_system as split_system
+    from harness.llm.read_ahead import ReadAhead as ReadAhead
     from harness.llm.request import Attachment as Attachment
     from harness.llm.request import Block as Block
     from harness.llm.request import Message as Message
@@ -106,7 +106,7 @@ _EXPORTS = {
     "llm.answer": "Answer",
     "llm.attachments": "readable_by",
     "llm.blocks": "BlockWriter",
-    "llm.call": "Call",
+    "llm.read_ahead": "ReadAhead",
     "llm.chunks": "BlockEnd BlockStart Chunk Finish Note ReasoningDelta TextDelta ToolCallDelta Usage",
     "llm.effort": "nearest_effort",
     "llm.errors": "ErrorCode RouteError",

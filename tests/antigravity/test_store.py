@@ -189,3 +189,15 @@ async def test_a_server_that_runs_for_weeks_goes_on_deleting_old_lock_files(user
             os.utime(stale := user.write(file.parent / "locks" / name, ""), (0, 0))
             point = (await turn(agy, "x", point)).conversation
             await until(lambda stale=stale: not stale.exists())
+
+
+async def test_a_shared_store_has_one_connection_until_its_last_holder_closes_it(tmp_path):
+    old, new = Store.shared(tmp_path), Store.shared(tmp_path)
+    connection = await old.write(lambda database: database)
+    await old.aclose()
+    assert await new.write(lambda database: database) is connection
+    await new.aclose()
+    with pytest.raises(sqlite3.ProgrammingError, match="closed"):
+        connection.cursor()
+    async with aclosing(Store.shared(tmp_path)) as later:
+        assert await later.write(lambda database: database) is not connection

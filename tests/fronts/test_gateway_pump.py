@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from harness import Call, Finish, HttpError, ToolCallDelta
+from harness import Finish, HttpError, ReadAhead, ToolCallDelta
 from harness.builtins.gateway.pump import gather
 
 
@@ -14,7 +14,7 @@ def answer_with_half_a_call(kind):
         yield Finish(kind)
 
     async def run():
-        return await gather(Call(chunks()))
+        return await gather(ReadAhead(chunks()))
 
     return asyncio.run(run())
 

@@ -203,6 +203,7 @@ async def test_openai_agents_runs_with_its_defaults(gateway, route, streamed):
         """Tell the weather."""
         return route.structured({"city": city.upper()})
 
+    gateway.client.models.list()  # A bare id is known once its route has listed it.
     agents.set_tracing_disabled(True)
     # The library would take the part before a slash for one of its own providers.
     agent = agents.Agent("Guide", model=route.short, tools=[weather], output_type=Place)

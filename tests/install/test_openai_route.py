@@ -3,7 +3,9 @@
 import asyncio
 import json
 import re
+import shutil
 import socket
+import ssl
 from dataclasses import replace
 
 import pytest
@@ -584,3 +586,18 @@ async def test_a_loopback_server_is_reached_past_a_proxy(connect, monkeypatch):
         monkeypatch.setenv("no_proxy", "")
         assert (await checked_answer(connect(), HELLO)).text == "echo: hello"
     assert not proxy.headers
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl, to make a certificate")
+async def test_a_redirect_from_plain_http_to_https_still_checks_the_certificate(server, route, tmp_path):
+    pem = tmp_path / "self-signed.pem"
+    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=127.0.0.1"]
+    making = await asyncio.create_subprocess_exec(*make, "-keyout", pem, "-out", pem)
+    await making.wait()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    async with await asyncio.start_server(
+        lambda _, writer: writer.close(), "127.0.0.1", 0, ssl=context
+    ) as tls:
+        server.refuse(307, "", {"Location": f"https://127.0.0.1:{tls.sockets[0].getsockname()[1]}/"})
+        assert "CERTIFICATE_VERIFY_FAILED" in str(await failure(route))

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from functools import partial
 from typing import Any, TextIO
 
+from harness.cli.memory import return_freed_memory
 from harness.errors import HarnessError
 from harness.host.host import Host
 from harness.host.lifetime import open_host
@@ -66,6 +67,8 @@ def run_with_host(
 ) -> int:
     """Run `work` on the selected profile. Ctrl-C, SIGTERM and SIGHUP cancel it, and the host still closes."""
     _log_to_stderr(logging.DEBUG if args.verbose else logging.INFO if long_lived else logging.WARNING)
+    if long_lived:
+        return_freed_memory()
     signals = [signal.SIGINT, signal.SIGTERM]
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # not under nohup
         signals.append(signal.SIGHUP)

@@ -53,7 +53,7 @@ class Agy:
         self._habits = Habits(cache_dir)
         self.queries = Queries(self.settings, self._spawner)
         self.catalog = Catalog(self.settings, cache_dir, self.queries, self._spawner, long_lived=long_lived)
-        self._store = Store(state_dir, brief=True)
+        self._store = Store.shared(state_dir, brief=True)
         self._locks = Locks(self._store)
         self.threads = Threads(self._store)
 

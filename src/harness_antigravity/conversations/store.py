@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from harness import ErrorCode, HarnessError, RouteError
 
@@ -47,6 +48,8 @@ _KEPT_SECONDS = 30 * 86400
 #: How often the tables are pruned, and the write-ahead log gets a chance to be folded into the file.
 _WRITES_BETWEEN_TIDYING = 200
 
+_shared: WeakValueDictionary[tuple[Path, bool], "Store"] = WeakValueDictionary()
+
 
 class Store:
     """A connection to the file. Building one does no I/O, and `aclose` must follow its use.
@@ -72,6 +75,21 @@ class Store:
         self._used = False
         self._closed = False
         self._has_failed = False
+        self._holders = 1
+
+    @classmethod
+    def shared(cls, state_dir: Path, *, brief: bool = False) -> "Store":
+        """The open store of this folder and kind, else a new one. Each caller must close it, once.
+
+        A row and its replacement overlap during a reload. Had each a connection, SQLite would keep the
+        older one's descriptor open for as long as the newer one lives.
+        """
+        store = _shared.get((state_dir, brief))
+        if store and not store._closed:
+            store._holders += 1
+        else:
+            store = _shared[state_dir, brief] = cls(state_dir, brief=brief)
+        return store
 
     async def read(self, work: Callable[[Connection], T], *, or_in_memory: bool = False) -> T:
         """Run `work` on one snapshot."""
@@ -87,7 +105,10 @@ class Store:
             self._submit(work, writes=True, or_in_memory=True)
 
     async def aclose(self) -> None:
-        """Finish the queued work and close the file."""
+        """Finish the queued work and close the file, unless another holder still uses it."""
+        self._holders -= 1
+        if self._holders > 0:
+            return
         was_closed, self._closed = self._closed, True
         if self._used and not was_closed:
             await asyncio.wrap_future(self._thread.submit(self._close_all))

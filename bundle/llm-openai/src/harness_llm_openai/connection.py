@@ -111,11 +111,15 @@ class Connection:
     def _new_client(self) -> "AsyncClient":
         import httpx2
 
-        local = urlsplit(self._config["baseURL"]).hostname in ("localhost", "127.0.0.1", "::1")
+        address = urlsplit(self._config["baseURL"])
+        local = address.hostname in ("localhost", "127.0.0.1", "::1")
+        # With None, the certificates (2 MB) are loaded only if a redirect leads to HTTPS.
+        verify: Any = None if local and address.scheme == "http" else True
         key = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         return httpx2.AsyncClient(
             headers={"Content-Type": "application/json", **key},
             follow_redirects=True,
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32),
             trust_env=not local,
+            verify=verify,
         )

@@ -14,10 +14,10 @@ from dataclasses import replace
 from typing import Any
 
 from harness import (
-    Call,
     ErrorCode,
     Finish,
     Host,
+    ReadAhead,
     Route,
     RouteError,
     Wire,
@@ -94,7 +94,7 @@ class Relay:
             else:
                 request = read_request(params, self._full_name(params["model"]))
                 writer = ReplyWriter(self._notices, is_step=not params.get("purpose"))
-                async with aclosing(Call(self._host.stream(request))) as call:
+                async with aclosing(ReadAhead(self._host.stream(request))) as call:
                     while not call.finish:
                         reply(*writer.write(await call.take()))
         except RouteError as error:

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from harness import HarnessError, HttpError, decode_text, write_atomically
 
 KEY_VARIABLE = "HARNESS_API_KEY"
@@ -34,6 +32,8 @@ class Key:
         file = state_dir / "gateway-key"
         try:
             if not _stored(file):
+                from filelock import FileLock
+
                 file.parent.mkdir(parents=True, exist_ok=True)
                 # Two servers that start at once must end with the same key.
                 with FileLock(file.with_suffix(".lock")):

@@ -11,7 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from harness import Call, Endpoint, HarnessError, HttpError, HttpRequest, JsonObject, PluginContext
+from harness import Endpoint, HarnessError, HttpError, HttpRequest, JsonObject, PluginContext, ReadAhead
 from harness.builtins.gateway.access import Key, check_caller
 from harness.builtins.gateway.responder import Responder
 
@@ -23,7 +23,7 @@ class Gateway:
         self.host = context.host
         self.settings = context.config
         #: The model calls in flight.
-        self.calls: set[Call] = set()
+        self.calls: set[ReadAhead] = set()
         self._context = context
         self._key = key
         self._admitted = 0

@@ -9,11 +9,11 @@ from harness import (
     Answer,
     BlockEnd,
     BlockStart,
-    Call,
     Chunk,
     EventWriter,
     Finish,
     HttpError,
+    ReadAhead,
     ReasoningDelta,
     Text,
     TextDelta,
@@ -25,7 +25,7 @@ from harness import (
 _Part = TextDelta | ReasoningDelta | ToolCallDelta | BlockEnd
 
 
-async def gather(call: Call) -> Answer:
+async def gather(call: ReadAhead) -> Answer:
     """The whole answer. Raises `HttpError` if the call fails."""
     answer = _OrderedAnswer()
     answer.add(await call.take())
@@ -45,7 +45,7 @@ class Pump:
         self._writer = writer
         self._send = send
 
-    async def run(self, call: Call, model: Callable[[], str], keep_alive_seconds: float) -> None:
+    async def run(self, call: ReadAhead, model: Callable[[], str], keep_alive_seconds: float) -> None:
         """Raises `HttpError` if the call fails. Once `begun`, the caller reports that through `fail`."""
         writer, answer = self._writer, _OrderedAnswer()
         due = time.monotonic() + keep_alive_seconds

@@ -17,7 +17,6 @@ from starlette.responses import Response
 from starlette.types import Send
 
 from harness import (
-    Call,
     Chunk,
     Endpoint,
     EndpointCall,
@@ -27,6 +26,7 @@ from harness import (
     HttpError,
     HttpRequest,
     Note,
+    ReadAhead,
     Request,
     Route,
     RouteError,
@@ -57,7 +57,7 @@ class Responder:
         self._model = ""
 
     async def answer(
-        self, endpoint: Endpoint, request: HttpRequest, calls: set[Call], keep_alive_seconds: float
+        self, endpoint: Endpoint, request: HttpRequest, calls: set[ReadAhead], keep_alive_seconds: float
     ) -> None:
         """Send what the endpoint makes of the request. A model call is in `calls` while it runs."""
         read = endpoint.read(request)
@@ -70,7 +70,7 @@ class Responder:
         caller = asked.request.caller or caller_of(self._user_agent)
         asking = replace(asked.request, caller=caller, nearest_effort=True, streamed=bool(asked.events))
         started = time.monotonic()
-        async with aclosing(Call(self._host.stream(asking, answer=self._ask))) as call:
+        async with aclosing(ReadAhead(self._host.stream(asking, answer=self._ask))) as call:
             calls.add(call)
             # Once the body has been read, the only message left is the disconnect.
             gone = asyncio.ensure_future(self._http.receive())

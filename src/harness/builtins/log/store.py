@@ -133,6 +133,7 @@ class CallStore:
                 self._database = sqlite3.connect(self._path, wait_seconds, isolation_level=None)
                 # With a write-ahead log, readers hold up no writer, and a commit waits for no disk.
                 self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+                self._database.execute("PRAGMA cache_size = 64")  # Pages. No record is read twice.
             self._database.execute(f"PRAGMA busy_timeout = {round(wait_seconds * 1000)}")
             yield self._database
         except (sqlite3.Error, OSError) as error:

@@ -17,10 +17,10 @@ class ToolState:
     """The state of one server or supervisor. Building one does no I/O."""
 
     def __init__(self, plugin: PluginContext) -> None:
-        self.store = Store(plugin.state_dir)
+        self.store = Store.shared(plugin.state_dir)
         self.locks = Locks(self.store)
         # The work on jobs looks at processes, so it is not brief.
-        self._brief_store = Store(plugin.state_dir, brief=True)
+        self._brief_store = Store.shared(plugin.state_dir, brief=True)
         self.sessions = Sessions(self._brief_store, plugin.config)
         self.jobs = Jobs(self.store)
         self.metrics = Metrics()

@@ -13,7 +13,7 @@ from harness.llm.errors import ErrorCode, RouteError
 log = logging.getLogger(__name__)
 
 
-class Call:
+class ReadAhead:
     """Reads a stream ahead of its client, so that a slow reader holds no model and gets larger writes.
 
     However the call ends, its last chunk is a `Finish`.
