@@ -228,6 +228,26 @@ async def test_the_latest_conversation_is_never_a_spares_nor_shared(user, spare_
     assert (latest.text, latest.conversation.id) == ("fact-1\n", first.conversation.id)
 
 
+async def test_two_programs_that_continue_the_latest_conversation_at_once_lose_no_turn(user):
+    launch = Launch(Containment.AGENT, str(user.cwd))
+    async with hosting() as host:
+        await route_of(host).agy.outcome(Call(launch, "fact-1", 20_000))
+    async with hosting() as one, hosting() as other:
+        calls = [
+            route_of(host).agy.outcome(
+                Call(
+                    launch,
+                    f"fact-{number} {inline({'sleep': 0.3}, {'recall': 'fact-[0-9]'})}",
+                    20_000,
+                    latest=True,
+                )
+            )
+            for number, host in enumerate([one, other], 2)
+        ]
+        outcomes = await asyncio.gather(*calls)
+    assert sorted(len(outcome.text.split()) for outcome in outcomes) == [2, 3]
+
+
 async def test_64_conversations_with_cancels_and_kills_each_get_their_own_answers(user):
     chance, most, survived = random.Random(5), 0, 0
     user.agy.configure(first_token=0.01, token_delay=0.002, delta_chars=8)

@@ -151,8 +151,8 @@ class Agy:
             exchange, keep_at = Exchange(call, lease), None
             try:
                 if conversation := await exchange.start():
-                    if call.latest and (meant := self._pool.meant_by_latest(lease)):
-                        call = replace(call, latest=False, resume=Conversation(meant))
+                    if call.latest and (meant := await self._instead_of_latest(turn, lease, conversation)):
+                        call = replace(call, latest=False, resume=meant)
                         continue
                     yield await self._begin(call, turn, lease, conversation)
                     async with aclosing(exchange.talk()) as events:
@@ -170,6 +170,16 @@ class Agy:
             fresh = True
             if not call.resume:
                 turn.release()
+
+    async def _instead_of_latest(
+        self, turn: ConversationHold, lease: Lease, chosen: str
+    ) -> Conversation | None:
+        """The conversation to resume in a new process, if the one that `--continue` opened will not do."""
+        if meant := self._pool.meant_by_latest(lease):
+            return Conversation(meant)
+        # agy read the conversation before it could be locked, so it may lack any turn that the store counts.
+        point = await turn.join(Conversation(chosen))
+        return point if point and point.turn else None
 
     async def _begin(self, call: Call, turn: ConversationHold, lease: Lease, conversation: str) -> Started:
         """Do what must come between agy's start and the prompt."""
