@@ -200,6 +200,22 @@ def test_at_most_1_in_100_files_of_installed_libraries_is_touched_and_none_is_he
         ("a.tsx", '<Map apiKey={"@"} />', "q7Zr2Lm9Xc4Vb8Nk1Jh5"),
         ("a.xml", '<meta-data name="API_KEY"\n  android:value="@"/>', "q7Zr2Lm9Xc4Vb8Nk1Jh5"),
         ("README.md", "**Password:** `@`", "sunshine"),
+        ("Dockerfile", "ENV MYSQL_ROOT_PASSWORD @", "sunshine"),
+        ("ci.yml", '- run: echo "@" | docker login -u me --password-stdin', "sunshine"),
+        ("a.sh", "echo @ | sudo -S reboot", "sunshine"),
+        ("a.js", 'jwt.sign({ id: user.id, role }, "@", { expiresIn: "1h" })', "sunshine"),
+        ("a.py", 'jwt.decode(\n    token,\n    "@",\n)', "sunshine"),
+        ("a.js", "await bcrypt.hash('@', 10)", "sunshine"),
+        ("a.ps1", 'ConvertTo-SecureString "@" -AsPlainText', "sunshine"),
+        ("a.php", 'mysqli_connect($host, "root", "@", "shop");', "sunshine"),
+        ("a.java", 'if ("@".equals(password)) {', "sunshine"),
+        ("a.js", 'if (body.password !== "@") return;', "sunshine"),
+        ("a.sh", "redis-cli -h db -a @ ping", "sunshine"),
+        ("a.go", 'var jwtKey = []byte("@")', "Winter2026"),
+        ("a.py", 'headers = {"Cookie": "@"}', "lang=en; id=" + Maker(7).text(30) + "123"),
+        ("a.sh", "curl -b 'connect.sid=@' localhost", Maker(7).text(30) + "123"),
+        ("a.py", 'TeleBot("@")', "123456789:AA" + Maker(7).text(33)),
+        ("a.js", 'post("https://chat.test/api/webhooks/1234/@")', Maker(7).text(67) + "7"),
     ],
 )
 def test_a_password_that_a_person_chose_is_replaced_and_its_line_stays(scanner, name, line, value):
@@ -212,10 +228,13 @@ def test_a_password_that_a_person_chose_is_replaced_and_its_line_stays(scanner, 
         "passwords:\n  - {}\n  - {}\nuser: me2345678",
         'passwords = ["{}", "{}"]',
         'set(secret=None, pw={} , other="{}")',
+        "| User | **Password** |\n|---|---|\n| a\\|b | `{}` |\n| c | {} |\n\nA | B\n-|-\nsome | more",
+        "INSERT INTO a (id, note, `password`)\nVALUES (now(), 'it''s (a), b', '{}'),\n(2, '', '{}');",
+        "API key | Use\r\n:-- | --\r\n{} | tests\r\n<yours> | none\r\n{} | live",
         "app:{}@tcp(db)/app jdbc:oracle:thin:scott/{}@db",
     ],
 )
-def test_each_password_of_a_list_or_of_a_connection_string_is_replaced(scanner, form):
+def test_each_password_of_a_list_a_table_or_a_connection_string_is_replaced(scanner, form):
     assert cleaned(scanner, "a.yml", form.format("Winter2026", "Summer2027")) == form.format(
         *["[secret removed]"] * 2
     )
@@ -225,6 +244,15 @@ def test_each_password_of_a_list_or_of_a_connection_string_is_replaced(scanner, 
     ("name", "line"),
     [
         ("a.py", 'password = os.environ["DB_PASSWORD"]'),
+        ("a.js", 'jwt.sign({ role: "admin" }, secret, { algorithm: "HS256" })'),
+        ("a.py", 'jwt.encode({"a": {"b": 1}, "role": "admin"}, key)'),
+        ("a.php", 'mysqli_connect("localhost", "root", $password, "shop");'),
+        ("a.sh", 'echo "$TOKEN" | docker login --password-stdin'),
+        ("Dockerfile", "ENV DB_PASSWORD $GIVEN\nENV PASSWORD_FILE /run/secrets/db"),
+        ("a.md", "| Option | Meaning |\n|---|---|\n| password | Asked at login |\n| user | Your name |"),
+        ("a.js", 'if (typeof password !== "string") return;'),
+        ("a.py", """run("INSERT INTO a (id, password) VALUES (1, :given), (2, '{word}')")"""),
+        ("a.csv", "user,password_changed,token\nanna,yesterday,word"),
         ("a.py", "def login(password: str, token: Token = DEFAULT_TOKEN): ..."),
         ("a.py", 'if password == "": key = "content-type"'),
         ("a.py", 'TOKEN_URL = "https://id.example.com/oauth2/v2/token"'),
@@ -248,6 +276,20 @@ def test_each_password_of_a_list_or_of_a_connection_string_is_replaced(scanner, 
 )
 def test_code_that_only_handles_secrets_is_left_alone(scanner, name, line):
     assert cleaned(scanner, name, line) == line
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("users.csv", 'note,password,role\n"a, ""b""\nc",{},admin\nd,"{}",guest\ne,,guest\n'),
+        ("users.csv.bak", '\ufeff"Password";"User"\r\n{};anna\r\n{};bert'),
+        ("users.tsv", "user\tdb_password\nanna\t{}\nbert\t{}\n"),
+    ],
+)
+def test_a_csv_files_column_of_passwords_is_replaced_and_the_others_stay(scanner, name, form):
+    assert cleaned(scanner, name, form.format("sunshine", "moon light")) == form.format(
+        *["[secret removed]"] * 2
+    )
 
 
 @pytest.mark.parametrize("line", ['SIGNING_KEY = "@"', "AUTH_TOKEN=@"])

@@ -22,7 +22,7 @@ _PASSWORD_NAME = re.compile(
 #: These need a value with digits in it, and all other names one that looks random.
 _SECRET_NAME = re.compile(
     rb"(?:passw|secret)(?!.*(?:name|file|path|dir|id|ur[li]|ref|arn|type|field|hash|algo|version|encod))"
-    rb"|(?:token|pwd?|_auth|authorization|credentials?|(?:access|encryption|private|signing)[_-]?key)$",
+    rb"|(?:token|pwd?|_auth|authorization|credentials?|(?:access|encryption|jwt|private|signing)[_-]?key)$",
     re.IGNORECASE,
 )
 _JUDGED_BYTES = 100
@@ -78,7 +78,6 @@ _IN_TEXT = re.compile(
 _LINE_START = re.compile(rb"(?:\A|\n)[ \t]*(?:export |- )?[\w.-]*\Z")
 _LINE_REST = re.compile(rb"(?:[ \t]+[^\s#;\\]\S*)*")
 _WORD_REST = re.compile(rb"[^\s\"'`<]*")
-#: Templates, references and made-up examples.
 _STAND_IN = re.compile(
     rb"\$[{(].*|\$[A-Z_]+|\$[a-z_]+|.*\{\{.*|.*\{[A-Za-z_.\[\]]*\}.*|<.*>|\[.*\]|%\(?\w*\)?[s%]|![A-Za-z]+|(.)\1*"
     rb"|\?[A-Za-z_ ]+|.{0,3}|[A-Z]+(?:_[A-Z\d]{1,12}){3,}"
@@ -107,6 +106,11 @@ def is_translation(path: str) -> bool:
     return _TRANSLATIONS.search(path) is not None
 
 
+def is_stand_in(value: bytes) -> bool:
+    """Whether a value is a template, a reference or a made-up example, to judge by its start."""
+    return _STAND_IN.fullmatch(value[:_JUDGED_BYTES]) is not None
+
+
 def value_after(path: str, text: bytes, name: Span) -> Iterator[Span]:
     """The secret that follows a name such as `password`, or those of a list."""
     assigned = _ASSIGNED.match(text, name[1]) or _ELEMENT.match(text, name[1])
@@ -133,7 +137,7 @@ def _nearby(text: bytes, name: bytes, start: int) -> Iterator[Span]:
     goes_on = below and re.match(rb"""\s*(?:["'`][^\s:]*\s*$|[\w:"]*value\b)""", below[0])
     for word in _NEARBY.finditer(b"\n".join([line, below[0]]) if goes_on else line):
         is_chosen = _PASSWORD_NAME.search(name) and _looks_chosen(word[0]) and not word[0].islower()
-        if not _STAND_IN.fullmatch(word[0]) and (is_chosen or _looks_random(word[0], 20)):
+        if not is_stand_in(word[0]) and (is_chosen or _looks_random(word[0], 20)):
             yield start + word.start(), start + word.end()
 
 
@@ -156,7 +160,7 @@ def _judged(path: str, before: bytes, found: re.Match[bytes], *, is_assigned: bo
     is_code = bool(is_bare and _SOURCE.search(path))
     is_setting = is_assigned and not is_code
     code = value if is_code else value.removesuffix(b";")
-    if _STAND_IN.fullmatch(value) or (is_bare and not is_setting and _EXPRESSION.search(code)):
+    if is_stand_in(value) or (is_bare and not is_setting and _EXPRESSION.search(code)):
         return None
     is_literal = not is_code or bool(_IN_TEXT.search(before))
     name = _last_name(before)

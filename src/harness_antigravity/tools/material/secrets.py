@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from harness import HarnessError, describe
 from harness_antigravity.tools.material.assignments import Span, key_after, kubernetes_values, value_after
+from harness_antigravity.tools.material.tables import secret_cells
 
 PLACEHOLDER = b"[secret removed]"
 _RULES = Path(__file__).with_name("secret_rules.yml")
@@ -79,7 +80,7 @@ class SecretScanner:
 
     def _secrets(self, path: str, text: bytes) -> list[Secret]:
         secrets: list[Secret] = []
-        has_manifest = False
+        has_manifest = has_heading = False
         for rule, span in sorted(self._findings(text), key=itemgetter(1)):
             if rule == "harness.name":
                 if not (secrets and secrets[-1].start <= span[1] < secrets[-1].end):
@@ -88,10 +89,14 @@ class SecretScanner:
                 secrets += [Secret(*key, "private-key") for key in key_after(text, span)]
             elif rule == "harness.kubernetes-secret":
                 has_manifest = True
+            elif rule == "harness.heading":
+                has_heading = True
             else:
                 secrets.append(Secret(*span, re.sub(r"^\w+\.(secrets/)?|\.\d+$", "", rule)))
         if has_manifest:
             secrets += [Secret(*value, "kubernetes-secret") for value in kubernetes_values(text)]
+        if has_heading:
+            secrets += [Secret(*cell, "table-column") for cell in secret_cells(path, text)]
         return _merged([*secrets, *_repeats(text, secrets)])
 
     def _findings(self, text: bytes) -> list[tuple[str, Span]]:
