@@ -1,6 +1,7 @@
 """The gateway as an ASGI application: routing, access and admission."""
 
 import asyncio
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, aclosing, contextmanager
 from dataclasses import dataclass, field
@@ -11,7 +12,16 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
-from harness import Endpoint, HarnessError, HttpError, HttpRequest, JsonObject, PluginContext, ReadAhead
+from harness import (
+    Endpoint,
+    EndpointCall,
+    HarnessError,
+    HttpError,
+    HttpRequest,
+    JsonObject,
+    PluginContext,
+    ReadAhead,
+)
 from harness.builtins.gateway.access import Key, check_caller
 from harness.builtins.gateway.responder import Responder
 
@@ -70,8 +80,8 @@ class Gateway:
                 if not endpoint:
                     raise self._not_served(list(endpoints), responder)
                 stack.enter_context(self._admission())
-                request = HttpRequest(await _read_json(http, self.settings), http.headers, http.path_params)
-                await responder.answer(endpoint, request, self.calls, self.settings["keepAliveMs"] / 1000)
+                asked = await _read(endpoint, http, self.settings)
+                await responder.answer(asked, self.calls, self.settings["keepAliveMs"] / 1000)
             except ClientDisconnect:
                 pass
             except Exception as error:
@@ -111,6 +121,17 @@ class _Path:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self.gateway.handle(self.endpoints, Request(scope, receive), send)
+
+
+async def _read(
+    endpoint: Endpoint, http: Request, settings: Mapping[str, Any]
+) -> EndpointCall | dict[str, Any]:
+    """What the endpoint makes of a request. The body, with its copy of each image, is freed on return."""
+    read = endpoint.read(HttpRequest(await _read_json(http, settings), http.headers, http.path_params))
+    asked = await read if inspect.isawaitable(read) else read
+    if not isinstance(asked, EndpointCall | dict):
+        raise TypeError(f"`read` returned a {type(asked).__name__}, not an EndpointCall or a dict")
+    return asked
 
 
 async def _read_json(http: Request, settings: Mapping[str, Any]) -> JsonObject:

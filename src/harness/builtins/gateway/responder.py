@@ -1,7 +1,6 @@
 """Answering one request through its endpoint: the model call, the reply or the error, and the log line."""
 
 import asyncio
-import inspect
 import json
 import logging
 import math
@@ -11,6 +10,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 from starlette import requests
 from starlette.responses import Response
@@ -24,7 +24,6 @@ from harness import (
     Finish,
     Host,
     HttpError,
-    HttpRequest,
     Note,
     ReadAhead,
     Request,
@@ -57,15 +56,11 @@ class Responder:
         self._model = ""
 
     async def answer(
-        self, endpoint: Endpoint, request: HttpRequest, calls: set[ReadAhead], keep_alive_seconds: float
+        self, asked: EndpointCall | dict[str, Any], calls: set[ReadAhead], keep_alive_seconds: float
     ) -> None:
-        """Send what the endpoint makes of the request. A model call is in `calls` while it runs."""
-        read = endpoint.read(request)
-        asked = await read if inspect.isawaitable(read) else read
+        """Send the endpoint's JSON, or the answer to its call, which is in `calls` while it runs."""
         if isinstance(asked, dict):
             return await self._send_json(200, asked)
-        if not isinstance(asked, EndpointCall):
-            raise TypeError(f"`read` returned a {type(asked).__name__}, not an EndpointCall or a dict")
         self._called, self._model = True, asked.request.model
         caller = asked.request.caller or caller_of(self._user_agent)
         asking = replace(asked.request, caller=caller, nearest_effort=True, streamed=bool(asked.events))
