@@ -1,4 +1,6 @@
 # Rules that the scanner runs beside its own. The first group of each pattern is what a finding covers.
+# The scanner slows down badly where a rule's matches overlap. So a pattern that ends with a quoted value also
+# takes the character after it, which no value may start with.
 rules:
   # Not a secret itself: assignments.py judges what follows the name.
   - id: harness.name
@@ -101,7 +103,7 @@ rules:
     confidence: medium
   - id: harness.sql-password
     name: A password in SQL
-    pattern: '(?i:identified (?:with \w+ )?by) ["'']([^\n"''$<{%][^\n"'']{3,128})["'']'
+    pattern: '(?i:identified (?:with \w+ )?by) ["'']([^\s"''`\\),;:$<{%][^\n"'']{3,})["''](?:[\s"''`\\),;:]|$)'
     min_entropy: 2
     confidence: medium
   - id: harness.basic-auth-password
@@ -116,7 +118,7 @@ rules:
     confidence: medium
   - id: harness.checked-password
     name: A password that comes after the name it is compared with
-    pattern: '(?i:passw(?:or)?d)(?:\.equals\(| ?[=!]==? ?)["'']([^\s"''$<{%][^\n"'']{3,})["'']'
+    pattern: '(?i:passw(?:or)?d)(?:\.equals\(| ?[=!]==? ?)["'']([^\s"''`\\),;:$<{%][^\n"'']{3,})["''](?:[\s"''`\\),;:]|$)'
     min_entropy: 2
     pattern_requirements: { ignore_if_contains: [string, undefined] }
     confidence: medium
@@ -127,17 +129,17 @@ rules:
     confidence: medium
   - id: harness.first-argument
     name: A password or key that a well-known function takes first
-    pattern: '(?:(?i:bcrypt\.(?:hash|compare)(?:sync)?|hashpw|password_hash|hash_?password|Hash::make|passwordEncoder(?:\(\))?\.encode|cookieParser|Fernet|hmac\.new|HMAC256)\(\s*|ConvertTo-SecureString (?:-String )?)b?["'']([^\s"''$<{%][^\n"'']{3,})["'']'
+    pattern: '(?:(?i:bcrypt\.(?:hash|compare)(?:sync)?|hashpw|password_hash|hash_?password|Hash::make|passwordEncoder(?:\(\))?\.encode|cookieParser|Fernet|hmac\.new|HMAC256)\(\s*|ConvertTo-SecureString (?:-String )?)b?["'']([^\s"''`\\),;:$<{%][^\n"'']{3,})["''](?:[\s"''`\\),;:]|$)'
     min_entropy: 2
     confidence: medium
   - id: harness.second-argument
     name: A password or key that a well-known function takes second
-    pattern: '(?i:jwt(?:\.|::)(?:sign|verify|encode|decode)|createHmac|WiFi\.begin|AES\.(?:en|de)crypt)\(\s*(?:\{[^{}]*\}|[^\n,{}]+),\s*b?["'']([^\s"''$<{%][^\n"'']{3,})["'']'
+    pattern: '(?i:jwt(?:\.|::)(?:sign|verify|encode|decode)|createHmac|WiFi\.begin|AES\.(?:en|de)crypt)\(\s*(?:\{[^{}]*\}|[^\n,{}]+),\s*b?["'']([^\s"''`\\),;:$<{%][^\n"'']{3,})["''](?:[\s"''`\\),;:]|$)'
     min_entropy: 2
     confidence: medium
   - id: harness.third-argument
     name: A password that a well-known function takes third
-    pattern: '(?:mysqli|mysqli?_connect|(?:mysql|MySQLdb)\.connect|Sequelize|PDO|FTP|PlainAuth|create_(?:super)?user)\((?:[^\n,()]+,\s*){2}b?["'']([^\s"''$<{%][^\n"'']{3,})["'']'
+    pattern: '(?:mysqli|mysqli?_connect|(?:mysql|MySQLdb)\.connect|Sequelize|PDO|FTP|PlainAuth|create_(?:super)?user)\((?:[^\n,()]+,\s*){2}b?["'']([^\s"''`\\),;:$<{%][^\n"'']{3,})["''](?:[\s"''`\\),;:]|$)'
     min_entropy: 2
     confidence: medium
   - id: harness.dockerfile-password
