@@ -66,7 +66,7 @@ def fill(folder):
 
     with closing(CallStore(folder, 90)) as store:
         for start in range(0, RECORDS, 50_000):
-            store.add(map(record, range(start, start + 50_000)))
+            store.add([*map(record, range(start, start + 50_000))])
 
 
 async def cpu_ms_per_call(model, *patches):

@@ -135,6 +135,14 @@ async def test_old_records_are_deleted(puppets, call, store, monkeypatch):
     assert (stored(store), stored(store, "SELECT sum(calls) FROM totals")) == (2, 2)
 
 
+async def test_one_profiles_retention_deletes_no_record_of_another(user, puppets, call, store):
+    await call()
+    with closing(sqlite3.connect(store)) as database, database:
+        database.execute("UPDATE calls SET profile = 'archive', time = time - 400 * 86400")
+    await call()
+    assert [record["profile"] for record in logs(user)] == ["archive", "default"]
+
+
 async def test_a_record_from_a_wrong_clock_does_not_keep_later_ones_for_ever(
     call, puppets, store, monkeypatch
 ):

@@ -77,7 +77,7 @@ def _matching(store: CallStore, args: argparse.Namespace, after: int, count: int
         values.append(args.start)
     where = " AND ".join([*found, "number > ? AND number <= ? AND time >= ?"])
     # A number below the last one seen means that the log was started afresh.
-    values += after if after <= last else 0, last, max(args.since, store.kept_since), count or -1
+    values += after if after <= last else 0, last, args.since, count or -1
     rows = store.select(f"SELECT * FROM calls WHERE {where} ORDER BY number DESC LIMIT ?", values)
     return last, [Record._make(row[1:]) for row in reversed(rows)]
 

@@ -40,6 +40,7 @@ _KEY = "hour, profile, route, model, caller"
 _HOUR = "{0} - strftime('%s', {0}, 'unixepoch', 'localtime') % 3600".format("CAST(new.time AS INTEGER)")
 _TABLES = (
     f"CREATE TABLE calls (number INTEGER PRIMARY KEY AUTOINCREMENT, {', '.join(Record._fields)})",
+    "CREATE INDEX calls_by_profile ON calls (profile)",
     f"CREATE TABLE totals ({_KEY}, {', '.join(SUMS)}, PRIMARY KEY ({_KEY})) WITHOUT ROWID",
     f"""CREATE TRIGGER add_to_totals AFTER INSERT ON calls BEGIN
         INSERT INTO totals VALUES (
@@ -70,12 +71,12 @@ class CallStore:
         return cls(context.plugin_dir, context.config["retentionDays"])
 
     @property
-    def kept_since(self) -> float:
+    def _kept_since(self) -> float:
         """The time of the oldest record that may be kept: the start of a day, so that its sums are whole."""
         return start_of_day(time.time(), days_before=int(self._retention_days)) if self._retention_days else 0
 
-    def add(self, records: Iterable[Record]) -> None:
-        """Store these and any that were set aside, and delete some that have expired."""
+    def add(self, records: Sequence[Record]) -> None:
+        """Store these and any that were set aside, and delete some of their profile's that have expired."""
         with self._connected(_WRITER_WAIT_SECONDS) as database, database:
             database.execute("BEGIN IMMEDIATE")
             if not self._format(database):
@@ -83,10 +84,12 @@ class CallStore:
                     database.execute(statement)
             set_aside = self._set_aside_files()
             added = database.executemany(_INSERT, [*_read_all(set_aside), *records]).rowcount
-            oldest = "SELECT number, time FROM calls ORDER BY number LIMIT ?"
+            oldest = "SELECT number, time FROM calls WHERE profile = ? ORDER BY number LIMIT ?"
             expired = f"DELETE FROM calls WHERE number IN (SELECT number FROM ({oldest}) WHERE time < ?)"
-            database.execute(expired, (added + _PRUNED_AT_ONCE, self.kept_since))
-            database.execute("DELETE FROM totals WHERE hour < ?", (self.kept_since,))
+            since = self._kept_since
+            for profile in {record.profile for record in records}:  # Each has a retention of its own.
+                database.execute(expired, (profile, added + _PRUNED_AT_ONCE, since))
+                database.execute("DELETE FROM totals WHERE hour < ? AND profile = ?", (since, profile))
             for file in set_aside:  # Under the lock, or another process would add them too.
                 file.unlink(missing_ok=True)
 

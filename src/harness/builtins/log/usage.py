@@ -62,12 +62,11 @@ def run(args: argparse.Namespace, invocation: Invocation) -> int:
 
 def _sums(store: CallStore, args: argparse.Namespace) -> list[dict[str, Any]]:
     found, values = conditions(args)
-    since = max(args.since, store.kept_since)
     keys = ", ".join(_GROUPS[name] for name in args.by)
     rows = store.select(
         f"SELECT {keys}, {', '.join(f'sum({name})' for name in SUMS)} FROM totals "
         f"WHERE {' AND '.join([*found, 'hour >= ?'])} GROUP BY {keys} ORDER BY {keys}",
-        [*values, since and start_of_day(since)],
+        [*values, args.since and start_of_day(args.since)],
     )
     return [dict(zip((*args.by, *SUMS), row, strict=True)) for row in rows]
 
