@@ -11,7 +11,8 @@ _LARGE_BYTES = 512 * 1024
 
 def return_freed_memory() -> None:
     """Make this process give back what it no longer uses. Short commands are faster without that."""
-    gc.set_threshold(2000)  # Python's default since 3.13
+    # Ended processes and replaced routes are cycles that only a full collection frees.
+    gc.set_threshold(2000, 5, 3)
     if sys.platform == "linux":
         import ctypes
 
