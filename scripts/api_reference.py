@@ -75,9 +75,9 @@ def lines_of(node, source):
     if isinstance(node, ast.ClassDef):
         for member in node.body:
             if name_of(member) == "__init__":
-                shown += [*lines_of(member, source), *attributes(member, source)]
+                shown += ["", *lines_of(member, source), *attributes(member, source)]
             elif name_of(member)[:1].isalpha():
-                shown += lines_of(member, source)
+                shown += [""] * hasattr(member, "body") + lines_of(member, source)
     return (
         shown
         if ast.get_docstring(node) or isinstance(node, ast.ClassDef)
