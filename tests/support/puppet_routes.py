@@ -76,6 +76,8 @@ class Puppets:
 
 
 class Route(harness.Route):
+    reads_reasoning = True
+
     def __init__(self, config):
         self.name = config["provider"]
         self.folder = Path(config["folder"])

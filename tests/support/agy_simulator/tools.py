@@ -108,8 +108,9 @@ def _shell(command, world):
     """A command gets a session of its own: a signal makes agy kill it, and SIGKILL orphans it."""
     import subprocess
 
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    child = subprocess.Popen(command, shell=True, start_new_session=True, **pipes)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    # The command waits for the end of its stdin, so a test that sees its effect also finds it recorded.
+    child = subprocess.Popen(f"read -r _; {command}", shell=True, start_new_session=True, **pipes)
     world.record("child", pid=child.pid)
     try:
         return child.communicate()[0].decode(errors="replace")
