@@ -1,6 +1,7 @@
 """Hides the secrets in a row's values, whether or not a schema marks them."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from harness.config.environment import parse_reference
@@ -35,7 +36,7 @@ def mask_likely(value: Any, key: str | int = "") -> Any:
         reference = parse_reference(value[JS])
         if is_secret_name(key) or (reference and is_secret_name(reference.name)):
             return hide(value)
-    masked = rebuilt(value, lambda step, item: mask_likely(item, telling_key((key, step))))
+    masked = rebuilt(value, lambda step, item: mask_likely(item, key if _holds_secrets(key) else step))
     # `{name: API_KEY, value: …}` is the other common way to list variables and headers.
     if "value" in value and is_secret_name(str(value.get("name"))):
         masked["value"] = hide(value["value"])
@@ -44,13 +45,17 @@ def mask_likely(value: Any, key: str | int = "") -> Any:
 
 def telling_key(path: KeyPath) -> str | int:
     """The key that says what a value is: its own, or that of a collection of secrets such as `apiKeys`."""
-    collections = (key for key in path if str(key).lower().endswith("s") and is_secret_name(key))
-    return next(collections, path[-1] if path else "")
+    return next(filter(_holds_secrets, path), path[-1]) if path else ""
+
+
+@lru_cache(4096)
+def _holds_secrets(key: str | int) -> bool:
+    return str(key).lower().endswith("s") and is_secret_name(key)
 
 
 def _is_random_key(text: str, name: str | int) -> bool:
     """A name such as `key` or `openaiKey` may hold anything, so there the value must look random too."""
-    return str(name).lower().endswith(("key", "auth")) and bool(re.fullmatch(_RANDOM, text))
+    return len(text) >= 20 and str(name).lower().endswith(("key", "auth")) and bool(re.fullmatch(_RANDOM, text))
 
 
 def _option(item: Any) -> str:
