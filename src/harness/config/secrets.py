@@ -55,7 +55,7 @@ def _holds_secrets(key: str | int) -> bool:
 
 def _is_random_key(text: str, name: str | int) -> bool:
     """A name such as `key` or `openaiKey` may hold anything, so there the value must look random too."""
-    return len(text) >= 20 and str(name).lower().endswith(("key", "auth")) and bool(re.fullmatch(_RANDOM, text))
+    return str(name).lower().endswith(("key", "auth")) and bool(re.fullmatch(_RANDOM, text))
 
 
 def _option(item: Any) -> str:
