@@ -282,8 +282,7 @@ def install(scratch, peers):
 def run(scratch):
     peers = Path(os.environ.get("HARNESS_BENCH_PEERS", scratch / "peers")).absolute()
     install(scratch, peers)
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    command = [*isolated, sys.executable, __file__, scratch, peers]
+    command = [REPOSITORY / "scripts/only-loopback", sys.executable, __file__, scratch, peers]
     env = os.environ | {"PYTHONPATH": str(REPOSITORY / "tests")}
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as inside:
         yield from (Figure(**json.loads(line)) for line in inside.stdout)

@@ -42,11 +42,6 @@ def conversation_tokens(model: str, settings: Settings) -> int:
     return max(tokens - _RESERVE_TOKENS, tokens // 2)
 
 
-def conversation_bytes(model: str, settings: Settings) -> int:
-    """The size of the largest prompt that a new conversation takes."""
-    return conversation_tokens(model, settings) * _BYTES_PER_TOKEN
-
-
 def tokens_in(text: str) -> int:
     """The size of a text as Google's runtime counts it."""
     return -(-size(text) // _BYTES_PER_TOKEN)
