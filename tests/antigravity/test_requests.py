@@ -4,7 +4,7 @@ import pytest
 
 from harness import ErrorCode, Request
 from support.agy import inline
-from support.antigravity import READ, asking, error_of, flags, hosting, route_of, until
+from support.antigravity import READ, asking, error_of, flags, hosting, route_of, settled, until
 
 pytestmark = pytest.mark.anyio
 
@@ -79,6 +79,7 @@ async def test_a_prepared_process_serves_an_agents_call_with_a_schema(user):
     async with hosting(long_lived=True) as host:
         route_of(host).prepare(Request((), **fields))
         await until(lambda: user.agy.events("init"))
+        await settled(user, route_of(host).agy)
         prepared = [start["pid"] for start in user.agy.sessions]
         answer = await host.ask(asking("a title", schema=schema, effort="high", **fields))
         assert (answer.text, user.agy.messages[0]["pid"] in prepared) == ('{"title": "text"}', True)
