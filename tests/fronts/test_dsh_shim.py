@@ -149,9 +149,10 @@ def test_an_edit_of_the_row_in_dsh_replaces_the_child(dsh, scripted):
         dsh,
         f"""
         await say('hi')
+        let pause = 350  // It doubles, so that a watcher which waits for the file to rest gets its turn.
         do {{
           fs.appendFileSync({json.dumps(str(dsh.patch))}, {override})
-          await new Promise(resolve => setTimeout(resolve, 700))
+          await new Promise(resolve => setTimeout(resolve, pause *= 2))
         }} while ((await say('hi')).text !== 'hello again')
         return true
         """,
